@@ -1,0 +1,99 @@
+"""What the trainer, the evaluator and the predictor know about a detector."""
+
+import abc
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, TypeVar
+
+from flax import linen as nn
+from jaxtyping import Array, Float
+
+from rsjax.config import DetectorConfig, Protocol, Recipe
+from rsjax.structs import Batch, Detections
+
+Options = TypeVar("Options", bound=DetectorConfig)
+Outputs = TypeVar("Outputs")  # A pytree that only its family reads.
+
+TRAIN_ONLY = "train_only"
+"""The top-level subtree of variables that a saved model leaves out."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """What a detector learns from the data before it is built."""
+
+    class_names: tuple[str, ...]
+    bands: tuple[str, ...]
+    """The role of each band that the data offers, such as `red` or `ir`."""
+    image_size: int
+    oversample: int = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Detector(abc.ABC, Generic[Options, Outputs]):
+    """A network, its loss and its decoding. Frozen, so that `jax.jit` can take one as static.
+
+    In training the network and the loss see one group of images at a time, so a detector is
+    written as if that group were the whole batch.
+    """
+
+    options: Options
+    task: Task
+
+    options_type: ClassVar[type[DetectorConfig]] = DetectorConfig
+    """Declares the `detector.*` keys."""
+    fill: ClassVar[int] = 0
+    """The 8-bit value that pads an image."""
+    norm_momentum: ClassVar[float] = 0.9
+    """The share of a running statistic that the network's BatchNorm keeps at each call."""
+    sums_groups: ClassVar[bool] = False
+    """Whether a step's loss is the sum of its groups' losses, or their mean."""
+    protocols: ClassVar[tuple[Protocol, ...]] = ()
+    """Protocols to score under, besides `coco` and the data set's."""
+
+    @classmethod
+    def defaults(cls, recipe: Recipe) -> dict[str, Any]:
+        """Nested config values of a recipe, laid over those in `rsjax.config`."""
+        return {}
+
+    @property
+    @abc.abstractmethod
+    def network(self) -> nn.Module:
+        """Maps `(images, *, train)` to `Outputs`, computing in the images' dtype.
+
+        Raises `UserError` if the options do not suit the task.
+        """
+
+    @abc.abstractmethod
+    def loss(self, outputs: Outputs, batch: Batch) -> Mapping[str, Float[Array, ""]]:
+        """One group's named float32 terms. The trainer minimises their sum, weighted by `gains`."""
+
+    @property
+    @abc.abstractmethod
+    def gains(self) -> Mapping[str, float]:
+        """The default weight of each loss term."""
+
+    @abc.abstractmethod
+    def decode(self, outputs: Outputs, input_size: tuple[int, int], limit: int) -> Detections:
+        """The best candidates of each image, about `limit` of them, in the input's pixels."""
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        """Those of the task's bands that the network reads, in its order."""
+        return self.task.bands
+
+    def legal_size(self, side: int) -> int:
+        """The smallest side, from `side` up, that the network accepts."""
+        return side
+
+    def candidates_for(self, detections: int) -> int:
+        """A `limit` for `decode` that is generous for this many detections."""
+        return 4 * detections
+
+    def is_hidden_kernel(self, path: tuple[str, ...]) -> bool:
+        """Whether Muon may update this convolution kernel: not in the first or an output layer."""
+        return True
+
+    def release_key(self, module: tuple[str, ...]) -> str:
+        """The name, in the authors' PyTorch state dict, of the module at this path."""
+        return ".".join(module)

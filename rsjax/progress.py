@@ -1,0 +1,30 @@
+"""Progress of long work: a bar on a terminal, plain lines elsewhere."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+log = logging.getLogger("rsjax")
+
+
+class _Lines:
+    """Stands in for a terminal, and logs each redraw of a bar as a line."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            log.info(text.strip())
+
+    def flush(self) -> None:
+        pass
+
+
+def progress(label: str, items: Iterable[Any] | None = None, **options: Any) -> tqdm:
+    """A tqdm bar that stays silent unless the work is long."""
+    if sys.stderr.isatty():
+        return tqdm(items, desc=label, delay=1, leave=False, dynamic_ncols=True, **options)
+    line = "{desc}: {n_fmt} of {total_fmt}, {remaining} left{postfix}"
+    quiet = {"delay": 10, "mininterval": 30, "maxinterval": 600, "leave": False}
+    return tqdm(items, desc=label, file=_Lines(), bar_format=line, **quiet, **options)
