@@ -1,0 +1,63 @@
+"""NWPU VHR-10, by Gong Cheng, Junwei Han and others; for research only.
+
+`positive image set/001.jpg` has its labels in `ground truth/001.txt`, one object a row:
+`(x1,y1),(x2,y2),class`, with classes numbered from 1 in the order of `CLASS_NAMES`.
+`negative image set` is left out, as in the SuperYOLO paper. The set has no official split, so
+images whose number divides by 5 are the test set.
+"""
+
+from pathlib import Path
+
+from rsjax.config import DataConfig
+from rsjax.data.readers.folders import IMAGE_SUFFIXES, Listing, all_stems, data_root, require_folder
+from rsjax.data.readers.pairing import read_records
+from rsjax.data.readers.rows import make_objects, parse_box, parse_numbers, read_rows
+from rsjax.data.records import Dataset
+from rsjax.errors import UserError
+from rsjax.structs import RGB, Objects
+
+CLASS_NAMES = (
+    "airplane",
+    "ship",
+    "storage tank",
+    "baseball diamond",
+    "tennis court",
+    "basketball court",
+    "ground track field",
+    "harbor",
+    "bridge",
+    "vehicle",
+)
+TEST_EVERY = 5
+
+
+def read(config: DataConfig) -> Dataset:
+    root = data_root(config, '"positive image set" and "ground truth"')
+    images = Listing(require_folder(root, "positive image set"), IMAGE_SUFFIXES)
+    labels = Listing(require_folder(root, "ground truth"), [".txt"])
+    names = all_stems(images, labels)
+    for name in names:
+        if not name.isdecimal():
+            raise UserError(
+                f"{labels.find(name) or images.find(name)} is not named by a number, as NWPU's "
+                "files are, so it belongs to no split. Rename it or move it away."
+            )
+    records = read_records(names, labels, read_objects, lambda name: (images.path(name, ".jpg"),))
+    splits = {
+        "train": tuple(record for record in records if int(record.name) % TEST_EVERY != 0),
+        "test": tuple(record for record in records if int(record.name) % TEST_EVERY == 0),
+    }
+    return Dataset(CLASS_NAMES, RGB, splits)
+
+
+def read_objects(path: Path) -> Objects:
+    boxes, labels = [], []
+    for place, fields in read_rows(path):
+        if len(fields) != 5:
+            raise place.error(f"expected 5 fields, (x1,y1),(x2,y2),class, found {len(fields)}")
+        (number,) = parse_numbers(fields[4:], place)
+        if number not in range(1, len(CLASS_NAMES) + 1):
+            raise place.error(f"unknown class {fields[4]}", "NWPU's classes are 1 to 10.")
+        boxes.append(parse_box(fields[:4], place))
+        labels.append(int(number) - 1)
+    return make_objects(boxes, labels)
