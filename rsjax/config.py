@@ -127,6 +127,8 @@ class SuppressConfig(Section):
     method: Literal["greedy", "gaussian", "linear"] = "greedy"
     threshold: Fraction = 0.6
     """The IoU above which `greedy` and `linear` act."""
+    predict_threshold: Fraction = 0.45
+    """The same for `predict`, whose user wants one box for each object."""
     merge: bool = False
     """Move each box to the weighted mean of those it suppresses, as the releases do."""
     min_score: Fraction = 0.001

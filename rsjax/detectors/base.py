@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from flax import linen as nn
 from jaxtyping import Array, Float
@@ -81,6 +81,10 @@ class Detector(abc.ABC, Generic[Options, Outputs]):
     def bands(self) -> tuple[str, ...]:
         """Those of the task's bands that the network reads, in its order."""
         return self.task.bands
+
+    def for_prediction(self) -> Self:
+        """The variant that decodes for people, where it differs from the one that is scored."""
+        return self
 
     def legal_size(self, side: int) -> int:
         """The smallest side, from `side` up, that the network accepts."""
