@@ -33,14 +33,13 @@ def read_rows(path: Path) -> list[tuple[Place, list[str]]]:
 
 
 def read_names(path: Path) -> list[str]:
-    """A split's list: one image name a line."""
+    """A split's list: one image name a line, which may hold spaces."""
     first_lines: dict[str, int] = {}
-    for place, fields in read_rows(path):
-        if len(fields) != 1:
-            raise place.error(f"expected one image name, found {len(fields)} fields")
-        if first_lines.setdefault(fields[0], place.line) != place.line:
-            cause = f"{fields[0]} is already on line {first_lines[fields[0]]}"
-            raise place.error(cause, "List each image once.")
+    for number, line in read_lines(path):
+        name = line.strip('\t ,;"')
+        if name and first_lines.setdefault(name, number) != number:
+            cause = f"{name} is already on line {first_lines[name]}"
+            raise Place(path, number).error(cause, "List each image once.")
     return list(first_lines)
 
 
