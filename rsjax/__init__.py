@@ -1,1 +1,27 @@
-"""rsjax."""
+"""Small-object detection in aerial and satellite images.
+
+import rsjax
+model = rsjax.load("runs/vedai")
+found = model.predict(image)
+found.boxes, found.scores, found.labels, model.class_names
+"""
+
+import os
+from typing import TYPE_CHECKING
+
+from rsjax.errors import UserError
+
+if TYPE_CHECKING:
+    from rsjax.inference.model import Model
+
+__all__ = ["UserError", "load"]
+
+
+def load(path: str | os.PathLike[str], config: str | os.PathLike[str] | None = None) -> "Model":
+    """Opens a run folder or a model folder. A model with code of its own needs its `config`."""
+    # Imported here so that `import rsjax`, and with it `--help`, does not wait for JAX.
+    from rsjax.inference.folder import load_model
+    from rsjax.runtime.process import cache_compilations
+
+    cache_compilations()
+    return load_model(os.fspath(path), config and os.fspath(config))

@@ -54,6 +54,8 @@ class DataConfig(Section):
     """In the source's pixels; by default a quarter of a tile."""
     tile_scale: Annotated[float, Field(ge=1 / 16, le=16)] = 1.0
     """Network pixels per source pixel."""
+    keep_empty: bool = True
+    """Whether tiles with no object are trained on, and count in the score per tile."""
     synthetic: SyntheticConfig = SyntheticConfig()
 
 

@@ -28,3 +28,17 @@ def progress(label: str, items: Iterable[Any] | None = None, **options: Any) -> 
     line = "{desc}: {n_fmt} of {total_fmt}, {remaining} left{postfix}"
     quiet = {"delay": 10, "mininterval": 30, "maxinterval": 600, "leave": False}
     return tqdm(items, desc=label, file=_Lines(), bar_format=line, **quiet, **options)
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if sys.stderr.isatty():
+            tqdm.write(record.getMessage(), file=sys.stderr)
+        else:
+            print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+def log_to_stderr() -> None:
+    """For the command line, whose standard output holds only results."""
+    log.handlers, log.propagate = [_AboveBars()], False
+    log.setLevel(logging.INFO)

@@ -11,6 +11,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 RGB = ("red", "green", "blue")
 IR = ("ir",)
+PIXEL_SCALE = 1 / 255
+"""From 8-bit pixels to what a network is given."""
 
 
 class Batch(NamedTuple):

@@ -2,10 +2,13 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import jax
 from flax import linen as nn
+from flax.core.partial_eval import lazy_init
 from jaxtyping import Array, Float
 
 from rsjax.config import DetectorConfig, Protocol, Recipe
@@ -13,6 +16,9 @@ from rsjax.structs import Batch, Detections
 
 Options = TypeVar("Options", bound=DetectorConfig)
 Outputs = TypeVar("Outputs")  # A pytree that only its family reads.
+
+Variables = dict[str, Any]
+"""The collections `params` and `batch_stats`."""
 
 TRAIN_ONLY = "train_only"
 """The top-level subtree of variables that a saved model leaves out."""
@@ -101,3 +107,29 @@ class Detector(abc.ABC, Generic[Options, Outputs]):
     def release_key(self, module: tuple[str, ...]) -> str:
         """The name, in the authors' PyTorch state dict, of the module at this path."""
         return ".".join(module)
+
+    def input_shape(self, images: int = 1, dtype: str = "float32") -> jax.ShapeDtypeStruct:
+        side = self.task.image_size
+        return jax.ShapeDtypeStruct((images, side, side, len(self.bands)), dtype)
+
+    def initialise(self, seed: int) -> Variables:
+        """Fresh variables, made without running the network."""
+        init = functools.partial(self.network.init, train=True)
+        return {"batch_stats": {}} | lazy_init(init)(jax.random.key(seed), self.input_shape())
+
+    def variable_shapes(self) -> Variables:
+        return _variable_shapes(self)
+
+
+@functools.lru_cache(maxsize=8)
+def _variable_shapes(detector: Detector) -> Variables:
+    init = functools.partial(detector.network.init, train=True)
+    key = jax.eval_shape(jax.random.key, 0)
+    return {"batch_stats": {}} | jax.eval_shape(init, key, detector.input_shape())
+
+
+def without_train_only(variables: Variables) -> Variables:
+    return {
+        collection: {name: tree for name, tree in modules.items() if name != TRAIN_ONLY}
+        for collection, modules in variables.items()
+    }

@@ -28,14 +28,14 @@ def halve(x: Float[Array, "b 2*h 2*w c"], *, aligned: bool) -> Float[Array, "b h
     Aligned output i of n samples 2i + i / (n - 1), so both blend pixels 2i and 2i + 1.
     """
 
-    def second_share(n: int) -> np.ndarray:
-        return (np.linspace(0, 1, n) if aligned else np.full(n, 0.5)).astype(x.dtype)
+    def shares(n: int) -> np.ndarray:
+        second = np.linspace(0, 1, n) if aligned else np.full(n, 0.5)
+        return np.stack([1 - second, second], -1).astype(x.dtype)
 
+    # As a reduction: given four slices to add, XLA recomputes their producer for each.
     b, h, w, c = x.shape
-    pairs = x.reshape(b, h // 2, 2, w, c)
-    x = pairs[:, :, 0] + second_share(h // 2)[:, None, None] * (pairs[:, :, 1] - pairs[:, :, 0])
-    pairs = x.reshape(b, h // 2, w // 2, 2, c)
-    return pairs[..., 0, :] + second_share(w // 2)[:, None] * (pairs[..., 1, :] - pairs[..., 0, :])
+    blocks = x.reshape(b, h // 2, 2, w // 2, 2, c)
+    return (blocks * shares(h // 2)[..., None, None, None] * shares(w // 2)[..., None]).sum((2, 4))
 
 
 def pixel_shuffle(x: Float[Array, "b h w 4*c"]) -> Float[Array, "b 2*h 2*w c"]:

@@ -22,6 +22,7 @@ from rsjax.data.readers.rows import Classes, parse_numbers, read_rows
 from rsjax.data.records import Dataset, Record
 from rsjax.structs import RGB, Objects
 
+BANDS = RGB
 CLASS_NAMES = (
     "plane",
     "ship",
@@ -57,7 +58,7 @@ def read(config: DataConfig) -> Dataset:
 
     splits = {"train": tuple(map(renumbered, train)), "test": tuple(map(renumbered, test))}
     class_names = tuple(_CLASSES.names[label] for label in kept)
-    return Dataset(class_names, RGB, splits, protocols=("dota", "coco_uncapped"))
+    return Dataset(class_names, BANDS, splits, protocols=("dota", "coco_uncapped"))
 
 
 def read_objects(path: Path, classes: Classes = _CLASSES) -> Objects:

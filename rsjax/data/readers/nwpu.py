@@ -16,6 +16,7 @@ from rsjax.data.records import Dataset
 from rsjax.errors import UserError
 from rsjax.structs import RGB, Objects
 
+BANDS = RGB
 CLASS_NAMES = (
     "airplane",
     "ship",
@@ -47,7 +48,7 @@ def read(config: DataConfig) -> Dataset:
         "train": tuple(record for record in records if int(record.name) % TEST_EVERY != 0),
         "test": tuple(record for record in records if int(record.name) % TEST_EVERY == 0),
     }
-    return Dataset(CLASS_NAMES, RGB, splits)
+    return Dataset(CLASS_NAMES, BANDS, splits)
 
 
 def read_objects(path: Path) -> Objects:

@@ -32,6 +32,8 @@ CLASSES = {
     23: "boat",
     9: "van",
 }
+CLASS_NAMES = tuple(CLASSES.values())
+BANDS = RGB + IR
 DROPPED_CLASSES = (7, 8, 31, 201)
 URL = "https://downloads.greyc.fr/vedai/"
 ARCHIVES = {
@@ -57,7 +59,7 @@ def read(config: DataConfig) -> Dataset:
         return read_records(_read_ids(fold_list), labels, read_objects, pixels)
 
     train, test = map(read_split, _list_names(config.fold))
-    return Dataset(tuple(CLASSES.values()), RGB + IR, {"train": train, "test": test})
+    return Dataset(CLASS_NAMES, BANDS, {"train": train, "test": test})
 
 
 def read_objects(path: Path) -> Objects:

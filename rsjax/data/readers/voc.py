@@ -30,6 +30,7 @@ from rsjax.data.records import Dataset, Record
 from rsjax.progress import log
 from rsjax.structs import RGB
 
+BANDS = RGB
 CLASS_NAMES = (
     "aeroplane",
     "bicycle",
@@ -70,7 +71,7 @@ def read(config: DataConfig) -> Dataset:
         protocol = "voc07" if name == "voc2007" else "voc12"
     else:
         raise wrong_layout(root, _LAYOUT)
-    return Dataset(CLASS_NAMES, RGB, {"train": train, "test": test}, protocols=(protocol,))
+    return Dataset(CLASS_NAMES, BANDS, {"train": train, "test": test}, protocols=(protocol,))
 
 
 def _find_years(root: Path) -> dict[str, Path]:

@@ -1,0 +1,86 @@
+"""grain decides: which images make each training sample, and every random number it needs.
+
+A sample is a pure function of the seed and its place in the stream, so the step number is the
+whole state of the data.
+"""
+
+from typing import NamedTuple
+
+import grain
+import numpy as np
+from jaxtyping import ArrayLike, Bool, Float, Int
+
+from rsjax.config import AugmentConfig
+
+COLOUR_DRAWS = 9
+
+
+class Draw(NamedTuple):
+    """One sample: sources laid on a canvas, and a square view of that canvas.
+
+    The four sources of a mosaic meet at the canvas's origin, in reading order.
+    """
+
+    origins: Int[ArrayLike, "*b sources 2"]
+    """The top-left corner of each source."""
+    extent: Int[ArrayLike, "*b 4"]
+    """The canvas ends at this box."""
+    centre: Float[ArrayLike, "*b 2"]
+    zoom: Float[ArrayLike, "*b"]
+    flips: Bool[ArrayLike, "*b 2"]
+    """Of x and of y."""
+    transposed: Bool[ArrayLike, "*b"]
+    """After the flips; together they make the quarter turns."""
+    colour: Float[ArrayLike, "*b 9"]
+    """Uniform in (0, 1)."""
+
+
+def samples(
+    sizes: Int[np.ndarray, "n 2"], config: AugmentConfig, side: int, seed: int
+) -> grain.MapDataset:
+    """An endless stream of (rows of the pool, `Draw`), shuffled anew each epoch."""
+
+    def draw(row: int, rng: np.random.Generator) -> tuple[np.ndarray, Draw]:
+        place = _mosaic if config.layout == "mosaic" else _crop
+        rows, origins, extent, centre, zoom = place(row, sizes, config, side, rng)
+        mirror, turn_half, turn_quarter = rng.random(3) < 0.5
+        flip_y, transposed = turn_half & config.turns, turn_quarter & config.turns
+        flip_x = (mirror & config.flip) ^ flip_y ^ transposed
+        return np.int32(rows), Draw(
+            np.int32(origins),
+            np.int32(extent),
+            np.float32(centre),
+            np.float32(zoom),
+            np.array([flip_x, flip_y]),
+            transposed,
+            np.float32(rng.uniform(1e-6, 1 - 1e-6, COLOUR_DRAWS)),
+        )
+
+    order = grain.MapDataset.range(len(sizes)).shuffle(seed=seed).repeat()
+    return order.random_map(draw, seed=seed + 1)
+
+
+Placement = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]
+
+
+def _mosaic(
+    row: int, sizes: np.ndarray, config: AugmentConfig, side: int, rng: np.random.Generator
+) -> Placement:
+    rows = np.append(row, rng.integers(len(sizes), size=3))
+    origins = -sizes[rows] * np.array([(1, 1), (0, 1), (1, 0), (0, 0)])
+    middle = rng.integers(-side // 2, side // 2, 2)  # Of a canvas of twice the side.
+    zoom = rng.uniform(*sorted(config.zoom))
+    centre = middle + rng.uniform(-config.shift, config.shift, 2) * side / zoom
+    return rows, origins, np.append(middle - side, middle + side), centre, zoom
+
+
+def _crop(
+    row: int, sizes: np.ndarray, config: AugmentConfig, side: int, rng: np.random.Generator
+) -> Placement:
+    size = sizes[row]
+    margin = np.full(2, (side + 1) // 4)
+    while (too_wide := size <= 2 * margin).any():
+        margin = np.where(too_wide, margin // 2, margin)
+    centre = rng.integers(margin, size - margin)
+    zoom = 1 / rng.choice(config.crop_sides)
+    return np.array([row]), np.zeros((1, 2)), np.append((0, 0), size), centre, zoom

@@ -1,0 +1,113 @@
+"""Which parts of an image the network sees, and at what scale: fitted whole, or in tiles.
+
+Training, scoring and prediction all cut their images here.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from rsjax.config import DataConfig
+from rsjax.data.images import Pixels, resize
+from rsjax.errors import UserError
+from rsjax.ops.boxes import area, intersection
+from rsjax.ops.polygons import bounds_within
+from rsjax.structs import Objects
+
+_LEAST_VISIBLE = 0.7
+
+
+class View(NamedTuple):
+    """A window, in the image's pixels, and the network pixels that each of those becomes."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+    scale: float
+
+    @property
+    def box(self) -> Float[np.ndarray, " 4"]:
+        return np.array(self[:4], np.float32)
+
+    def size(self, oversample: int = 1) -> tuple[int, int]:
+        """Width and height once cut."""
+        width, height = self.right - self.left, self.bottom - self.top
+        scale = self.scale * oversample
+        return max(1, round(width * scale)), max(1, round(height * scale))
+
+    def cut(self, pixels: Pixels, oversample: int = 1) -> Pixels:
+        return resize(pixels[self.top : self.bottom, self.left : self.right], self.size(oversample))
+
+    def from_image(self, boxes: np.ndarray, oversample: int = 1) -> np.ndarray:
+        return (boxes - self.box[[0, 1, 0, 1]]) * self._stretch(oversample)
+
+    def to_image(self, boxes: np.ndarray) -> np.ndarray:
+        return boxes / self._stretch(1) + self.box[[0, 1, 0, 1]]
+
+    def _stretch(self, oversample: int) -> np.ndarray:
+        """The scale as it comes out on each axis, after rounding to whole pixels."""
+        return np.tile(np.float32(self.size(oversample)) / (self.box[2:] - self.box[:2]), 2)
+
+
+def tile_and_overlap(config: DataConfig) -> tuple[int, int]:
+    """In the image's pixels."""
+    tile = config.tile_size or round(config.image_size / config.tile_scale)
+    overlap = tile // 4 if config.tile_overlap is None else config.tile_overlap
+    if overlap > 0.9 * tile:
+        raise UserError(
+            f"data.tile_overlap={overlap} leaves almost nothing new in a tile of {tile} pixels. "
+            f"Use at most {math.floor(0.9 * tile)}."
+        )
+    return tile, overlap
+
+
+def view_side(config: DataConfig, oversample: int = 1) -> int:
+    """The longest side of any view, once cut."""
+    if config.resize == "fit":
+        return config.image_size * oversample
+    return max(1, round(tile_and_overlap(config)[0] * config.tile_scale * oversample))
+
+
+def views(size: tuple[int, int], config: DataConfig) -> list[View]:
+    """Row by row. The last tile of each axis is moved back to end at the image's edge."""
+    width, height = size
+    if config.resize == "fit":
+        return [View(0, 0, width, height, config.image_size / max(size))]
+    tile, overlap = tile_and_overlap(config)
+
+    def origins(side: int) -> list[int]:
+        return [*range(0, side - tile, tile - overlap), max(0, side - tile)]
+
+    return [
+        View(x, y, min(x + tile, width), min(y + tile, height), config.tile_scale)
+        for y in origins(height)
+        for x in origins(width)
+    ]
+
+
+def objects_by_view(objects: Objects, windows: list[View]) -> list[Objects]:
+    """The objects of each view, clipped to it, in the image's pixels.
+
+    A view has those with 70 % of their box inside. An object that no view holds so much of goes
+    to the views that hold most, so none is lost.
+    """
+
+    def visible(view: View) -> np.ndarray:
+        return intersection(objects.boxes, view.box) / area(objects.boxes)
+
+    needed = np.zeros(len(objects.boxes), np.float32)
+    for view in windows:
+        needed = np.maximum(needed, visible(view).clip(max=_LEAST_VISIBLE))
+    return [_clip(objects.select(visible(view) >= needed), view) for view in windows]
+
+
+def _clip(objects: Objects, view: View) -> Objects:
+    boxes = objects.boxes.clip(view.box[[0, 1, 0, 1]], view.box[[2, 3, 2, 3]])
+    cut = (boxes != objects.boxes).any(-1)
+    if objects.polygons is not None and cut.any():
+        tight = bounds_within(objects.polygons[cut], view.box)
+        boxes[cut] = np.where(area(tight)[:, None] > 0, tight, boxes[cut])
+    return objects._replace(boxes=boxes)

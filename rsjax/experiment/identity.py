@@ -1,0 +1,150 @@
+"""What makes two runs the same run, and the guard that keeps others out of its folder."""
+
+import ast
+import contextlib
+import hashlib
+import inspect
+import json
+import platform
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+
+from rsjax import layers
+from rsjax.config import Config
+from rsjax.configure import Flat, saved_form
+from rsjax.detectors.base import Detector
+from rsjax.errors import UserError
+from rsjax.files import read_json, write_json
+from rsjax.inference.folder import PATH_KEYS
+
+RECORD = "config.json"
+_OUTPUTS = (
+    "checkpoints",
+    "model",
+    "results.json",
+    "metrics.jsonl",
+    "report.html",
+    "detections.png",
+)
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "clu", "numpy")
+_NO_EFFECT = (
+    *PATH_KEYS,
+    "detector.fused",
+    "train.pass_size",
+    "train.checkpoint_every",
+    "train.log_every",
+    "train.eval_every",
+)
+
+
+def default_workdir(name: str, config: Config) -> Path:
+    settings = saved_form(config)
+    deciding = _deciding(settings) | {"fine-tuned": settings["train.init_from"] is not None}
+    digest = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()
+    return Path("runs") / f"{name}-{digest[:8]}"
+
+
+def source_hash(detector: Detector) -> str:
+    """Of the code that defines the network and its loss, less comments and `get_config`."""
+    files = set(Path(layers.__file__).parent.glob("*.py"))
+    for code in (*type(detector).__mro__, *dict(detector.options).values()):
+        if not callable(code) or code in Detector.__mro__:
+            continue
+        # A class from a config file has no importable module, but its functions know their file.
+        for member in (code, *vars(code).values()):
+            function = inspect.unwrap(getattr(member, "fget", member))
+            if (
+                inspect.isfunction(function)
+                and (path := Path(function.__code__.co_filename)).is_file()
+            ):
+                is_family = path.parent.parent == Path(inspect.getfile(Detector)).parent
+                files |= set(path.parent.glob("*.py")) if is_family else {path}
+    sources = sorted(
+        ast.unparse(node)
+        for path in files
+        for node in ast.parse(path.read_bytes()).body
+        if getattr(node, "name", None) != "get_config"
+    )
+    return hashlib.sha256("\n".join(sources).encode()).hexdigest()[:16]
+
+
+def run_record(config: Config, detector: Detector, data: Mapping[str, str]) -> dict[str, Any]:
+    settings = saved_form(config)
+    for key in PATH_KEYS:
+        settings[key] = settings[key] and str(Path(settings[key]).expanduser().absolute())
+    return {
+        "format_version": 1,
+        "config": settings,
+        "data": dict(data),
+        "source": source_hash(detector),
+        "versions": {"python": platform.python_version()}
+        | {name: metadata.version(name) for name in _LIBRARIES},
+        "devices": [device.device_kind for device in jax.local_devices()],
+    }
+
+
+@contextlib.contextmanager
+def claim(folder: Path, record: dict[str, Any], *, accept_edits: bool) -> Iterator[None]:
+    """Holds the folder for this run, if it is new or holds the same run."""
+    lock = filelock.FileLock(folder / ".lock")  # The system frees it when a job is killed.
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"Another job is training in {folder}. Pick another --workdir.") from None
+    except OSError as error:
+        raise UserError(f"Cannot use {folder} as a run folder: {error.strerror}.") from None
+    try:
+        _require_same_run(folder, record, accept_edits)
+        write_json(folder / RECORD, record)
+        yield
+    finally:
+        lock.release()
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    """None unless this is a run's folder."""
+    record = read_json(folder / RECORD) if (folder / RECORD).is_file() else None
+    is_ours = isinstance(record, dict) and {"config", "data", "source"} <= record.keys()
+    return record if is_ours else None
+
+
+def _deciding(settings: Flat) -> Flat:
+    return {key: value for key, value in settings.items() if key not in _NO_EFFECT}
+
+
+def _require_same_run(folder: Path, record: dict[str, Any], accept_edits: bool) -> None:
+    saved = read_record(folder)
+    if saved is None:
+        if taken := [name for name in (RECORD, *_OUTPUTS) if (folder / name).exists()]:
+            raise UserError(
+                f"{folder} is not a run folder, and training would overwrite its {taken[0]}. "
+                "Pick another --workdir."
+            )
+        return
+    if not any((folder / "checkpoints").glob("[0-9]*")) and not (folder / "model").exists():
+        return  # That run saved nothing, so a corrected command may take its place.
+    before, now = _deciding(saved["config"]), _deciding(record["config"])
+    changes = [
+        f"  {key}: {before.get(key)} there, {now.get(key)} here"
+        for key in dict.fromkeys([*before, *now])
+        if before.get(key) != now.get(key)
+    ]
+    changes += [
+        f"  the {part} differs"
+        for part in dict.fromkeys([*saved["data"], *record["data"]])
+        if saved["data"].get(part) != record["data"].get(part)
+    ]
+    if changes:
+        listed = "\n".join(changes)
+        raise UserError(f"{folder} holds a different run:\n{listed}\nPick another --workdir.")
+    if saved["source"] != record["source"] and not accept_edits:
+        raise UserError(
+            f"The detector's code has changed since the run in {folder} began. "
+            "Pass --accept-edits to continue it all the same, or pick another --workdir."
+        )

@@ -1,0 +1,147 @@
+"""The model folder: `model.json` and `weights.safetensors`. Opening one runs none of its content."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import jax
+import pydantic
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from rsjax.config import Config
+from rsjax.configure import CODE, Flat, read_config_file, resolve, saved_form
+from rsjax.detectors.base import Detector, Task, Variables, without_train_only
+from rsjax.detectors.registry import build_detector
+from rsjax.errors import UserError
+from rsjax.files import read_json, write_atomically, write_json
+from rsjax.inference.model import Model
+from rsjax.structs import PIXEL_SCALE
+
+FORMAT_VERSION = 1
+DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+
+PATH_KEYS = ("data.root", "data.exclude", "train.init_from")
+"""Left out of a model, which is made to be shared."""
+_MODEL_KEYS = ("data.", "detector.", "suppress.", "eval.", "train.precision")
+
+
+class Description(pydantic.BaseModel):
+    format_version: Literal[1]
+    step: int
+    class_names: tuple[str, ...] = pydantic.Field(min_length=1)
+    bands: tuple[str, ...] = pydantic.Field(min_length=1)
+    pixel_scale: float
+    """What each 8-bit value is multiplied by."""
+    image_size: int
+    max_detections: pydantic.PositiveInt
+    config: Flat
+    """The keys that inference and scoring read."""
+    training_images: list[str]
+
+
+def save_model(model: Model, folder: Path) -> None:
+    settings = saved_form(model.config)
+    description = Description(
+        format_version=FORMAT_VERSION,
+        step=model.step,
+        class_names=model.class_names,
+        bands=model.bands,
+        pixel_scale=PIXEL_SCALE,
+        image_size=model.config.data.image_size,
+        max_detections=model.max_detections,
+        config={
+            k: v for k, v in settings.items() if k.startswith(_MODEL_KEYS) and k not in PATH_KEYS
+        },
+        training_images=sorted(model.training_images),
+    )
+    weights = flatten_dict(jax.device_get(without_train_only(model.variables)), sep="/")
+    write_atomically(folder / WEIGHTS, safetensors.numpy.save(weights))
+    write_json(folder / DESCRIPTION, description.model_dump(mode="json"))
+
+
+def find_model(path: str | Path) -> Path:
+    """The model folder at, or inside, this path."""
+    for folder in (Path(path).expanduser(), Path(path).expanduser() / "model"):
+        if (folder / DESCRIPTION).is_file():
+            return folder
+    raise UserError(
+        f"There is no model in {path}: expected {DESCRIPTION} there or in its folder model/. "
+        "A run writes its model when it ends."
+    )
+
+
+def read_weights(folder: Path) -> dict[str, Any]:
+    """Keyed by paths such as `params/head/m_0/kernel`."""
+    try:
+        return safetensors.numpy.load_file(folder / WEIGHTS)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise UserError(f"Cannot read {folder / WEIGHTS}: {error}.") from None
+
+
+def load_model(
+    path: str | Path, config: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+) -> Model:
+    folder = find_model(path)
+    description = load_description(folder)
+    settings = resolve(_with_code(description.config, config, folder), overrides)
+    detector = _detector(settings, description)
+    return Model(
+        settings,
+        detector,
+        _variables(detector, folder),
+        description.step,
+        description.max_detections,
+        frozenset(description.training_images),
+    )
+
+
+def load_description(folder: Path) -> Description:
+    path = folder / DESCRIPTION
+    try:
+        return Description.model_validate(read_json(path))
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        if problem["loc"] == ("format_version",) and isinstance(problem["input"], int):
+            raise UserError(
+                f"{path} has format {problem['input']}, and this rsjax reads {FORMAT_VERSION}. "
+                "Upgrade rsjax."
+            ) from None
+        where = ".".join(map(str, problem["loc"]))
+        raise UserError(f"{path} is damaged: {where}: {problem['msg']}.") from None
+
+
+def _with_code(saved: Flat, config: str | Path | None, folder: Path) -> Flat:
+    keys = [key for key, value in saved.items() if str(value).startswith(CODE)]
+    if config is not None and not keys:
+        raise UserError(
+            f"The model in {folder} has no code of its own, so it takes no config file. "
+            "Change a setting with --config.KEY=VALUE."
+        )
+    given = {} if config is None else read_config_file(config)
+    for key in keys:
+        if not callable(given.get(key)):
+            raise UserError(
+                f"The model in {folder} was trained with its own {key} "
+                f"({saved[key].removeprefix(CODE).strip()}). Pass the config file that defines it: "
+                "--config FILE, or load(path, config=FILE)."
+            )
+    return saved | {key: given[key] for key in keys}
+
+
+def _detector(config: Config, description: Description) -> Detector:
+    data = config.data
+    task = Task(description.class_names, description.bands, data.image_size, data.oversample)
+    return build_detector(config.detector, task)
+
+
+def _variables(detector: Detector, folder: Path) -> Variables:
+    stored = read_weights(folder)
+    wanted = flatten_dict(without_train_only(detector.variable_shapes()), sep="/")
+    for key in sorted(stored.keys() | wanted.keys()):
+        if key not in stored or key not in wanted or stored[key].shape != wanted[key].shape:
+            raise UserError(
+                f"{folder / WEIGHTS} does not fit the network, starting at {key}. A detector.* "
+                "override or an edit to its code cannot change the layers of a trained model."
+            )
+    return unflatten_dict(stored, sep="/")

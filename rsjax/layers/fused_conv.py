@@ -1,0 +1,69 @@
+"""Wide 3×3 convolutions as matrix products, which XLA runs faster on a CPU."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from rsjax.layers.conv import Conv
+from rsjax.layers.winograd import winograd3x3
+from rsjax.ops.conv import conv2d
+
+Map = Float[Array, "b h w c"]
+Kernel = Float[Array, "3 3 c out"]
+
+# Below these, rearranging the data costs about as much as it saves.
+_LEAST_CHANNELS = 128
+_LEAST_CELLS = 2048
+
+
+@jax.custom_vjp
+def halving3x3(x: Map, kernel: Kernel) -> Float[Array, "b h/2 w/2 out"]:
+    """Stride 2 and padding 1, on even sides. Its gradients are taken one tap at a time."""
+    return conv2d(x, kernel, 2)
+
+
+def _forward(x: Map, kernel: Kernel) -> tuple[Array, tuple[Map, Kernel]]:
+    return conv2d(x, kernel, 2), (x, kernel)
+
+
+def _backward(saved: tuple[Map, Kernel], cotangent: Array) -> tuple[Map, Kernel]:
+    x, kernel = saved
+    batch, height, width, features = cotangent.shape
+    channels = x.shape[-1]
+    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    cells = padded.reshape(batch, height + 1, 2, width + 1, 2, channels)
+    window, rows = (batch, height, 1, width, 1, channels), cotangent.reshape(batch, -1, features)
+
+    def visit(total: Array, tap: Array) -> tuple[Array, Float[Array, "c out"]]:
+        i, j = jnp.divmod(tap, 3)
+        start = (0, i // 2, i % 2, j // 2, j % 2, 0)
+        read = lax.dynamic_slice(cells, start, window).reshape(batch, -1, channels)
+        share = (rows.reshape(-1, features) @ kernel[i, j].T).reshape(window)
+        share += lax.dynamic_slice(total, start, window)
+        tap_gradient = jnp.einsum("bnc,bno->bco", read, rows).sum(0)
+        return lax.dynamic_update_slice(total, share, start), tap_gradient
+
+    total, taps = lax.scan(visit, jnp.zeros_like(cells), jnp.arange(9))
+    return total.reshape(padded.shape)[:, 1:-1, 1:-1], taps.reshape(kernel.shape)
+
+
+halving3x3.defvjp(_forward, _backward)
+
+
+class FusedConv(Conv):
+    """A `Conv` that takes one of these forms wherever it is faster."""
+
+    def __call__(self, x: Map) -> Float[Array, "b hh ww features"]:
+        batch, height, width, channels = x.shape
+        form = {1: winograd3x3, 2: halving3x3}.get(self.stride)
+        possible = self.size == 3 and not self.use_bias and height % 4 == width % 4 == 0
+        faster = (
+            jax.default_backend() == "cpu"
+            and x.dtype == jnp.float32
+            and min(channels, self.features) >= _LEAST_CHANNELS
+            and batch * height * width >= _LEAST_CELLS
+        )
+        if form and possible and faster:
+            return form(x, self.weights(channels)[0])
+        return super().__call__(x)

@@ -1,0 +1,51 @@
+"""Detections drawn on their images."""
+
+import colorsys
+import io
+import math
+from collections.abc import Sequence
+
+from PIL import Image, ImageDraw, ImageFont
+
+from rsjax.data.images import Pixels
+from rsjax.structs import Found
+
+_GAP = 6
+_MOST_LABELS = 150  # Beyond this the labels would hide the image.
+
+
+def draw(
+    pixels: Pixels, found: Found, class_names: Sequence[str], side: int | None = None
+) -> Image.Image:
+    """The first three bands, or the first as grey, with its longer side brought to `side`."""
+    picture = Image.fromarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0])
+    scale = side / max(picture.size) if side else 1
+    size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
+    picture = picture.convert("RGB").resize(size)
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(11)
+    for box, score, label in reversed(list(zip(*found, strict=True))):  # The best goes on top.
+        red, green, blue = colorsys.hsv_to_rgb(label * 0.382 % 1, 0.65, 1)
+        colour = round(255 * red), round(255 * green), round(255 * blue)
+        left, top, right, bottom = (box * scale).tolist()
+        pen.rectangle((left, top, right, bottom), outline=colour, width=2)
+        if len(found.boxes) <= _MOST_LABELS:
+            text = f"{class_names[label]} {score:.2f}"
+            corner = min(left, picture.width - font.getlength(text)), max(top - 13, 0)
+            pen.text(corner, text, colour, font, stroke_width=1, stroke_fill="black")
+    return picture
+
+
+def contact_sheet(pictures: Sequence[Image.Image], columns: int) -> Image.Image:
+    width = max(picture.width for picture in pictures) + _GAP
+    height = max(picture.height for picture in pictures) + _GAP
+    size = width * min(columns, len(pictures)), height * math.ceil(len(pictures) / columns)
+    sheet = Image.new("RGB", (size[0] - _GAP, size[1] - _GAP), "white")
+    for index, picture in enumerate(pictures):
+        sheet.paste(picture, (index % columns * width, index // columns * height))
+    return sheet
+
+
+def encode(picture: Image.Image, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    picture.save(buffer, kind)
+    return buffer.getvalue()

@@ -1,0 +1,31 @@
+"""Settings of the whole process that make JAX start and run faster."""
+
+import ctypes
+import platform
+
+import jax
+
+from rsjax.files import cache_dir
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
+
+
+def cache_compilations() -> None:
+    """Keeps compiled programs between runs, unless the user has told JAX where to."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
+        # The many small programs of initialisation add up to seconds.
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning large blocks to the kernel.
+
+    On a CPU, XLA allocates its scratch memory anew for each call, and faulting those pages in
+    again costs about a third of a train step.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, -1)
+        mallopt(_M_ARENA_MAX, 1)  # Other threads' arenas cannot hold blocks this large.

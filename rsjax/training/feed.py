@@ -1,0 +1,84 @@
+"""Each step's samples, cut into passes that fit in memory and placed on the devices."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import grain
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+from rsjax.config import Config, TrainConfig
+from rsjax.data.draws import samples
+from rsjax.data.pool import Pool, is_streamed
+from rsjax.detectors.base import Detector
+from rsjax.runtime.devices import GROUPS, IMAGES, device_memory, make_mesh
+from rsjax.training.schedule import Schedule
+from rsjax.training.step import Plan
+
+POOL_SHARE, ACTIVATION_SHARE = 0.35, 0.55  # Of one device's memory.
+
+
+@dataclasses.dataclass(frozen=True)
+class Passes:
+    """How a step's groups are spread over time and devices. It changes no result."""
+
+    mesh: Mesh
+    count: int
+    groups: int
+    """In one pass, over all devices."""
+
+    @property
+    def replicated(self) -> NamedSharding:
+        return NamedSharding(self.mesh, P())
+
+
+def choose_passes(detector: Detector, train: TrainConfig, dtype: str) -> Passes:
+    groups = train.batch_size // train.group_size
+    mesh = make_mesh(groups, train.group_size)
+    side_by_side = mesh.shape[GROUPS]
+    if train.pass_size is not None:
+        most = train.pass_size // train.group_size // side_by_side
+    elif jax.default_backend() == "cpu":
+        most = 1  # Small passes stay in the processor's caches.
+    else:
+        per_group = activation_bytes(detector, train.group_size, dtype) / mesh.shape[IMAGES]
+        most = int(ACTIVATION_SHARE * device_memory() / per_group)
+    per_device = math.ceil(groups / side_by_side)
+    count = math.ceil(per_device / max(most, 1))
+    return Passes(mesh, count, math.ceil(per_device / count) * side_by_side)
+
+
+def activation_bytes(detector: Detector, images: int, dtype: str) -> int:
+    """What the backward pass would keep if nothing were fused: an upper bound, without compiling."""
+    forward = functools.partial(detector.network.apply, train=True, mutable=["batch_stats"])
+
+    def backward(variables: Any, inputs: jax.Array) -> Any:
+        return jax.vjp(lambda v: forward(v, inputs)[0], variables)[1]
+
+    kept = jax.eval_shape(backward, detector.variable_shapes(), detector.input_shape(images, dtype))
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(kept))
+
+
+def plans(pool: Pool, config: Config, schedule: Schedule, passes: Passes) -> grain.MapDataset:
+    """The `Plan` of every step, on the devices."""
+    side, group_size = config.data.image_size * config.data.oversample, config.train.group_size
+    stream = samples(np.asarray(pool.sizes), config.augment, side, config.seed)
+    shape = (passes.count, passes.groups, group_size)
+    by_group = NamedSharding(passes.mesh, P(None, GROUPS, IMAGES))
+
+    def stack(*values: np.ndarray) -> np.ndarray:
+        # Repeats fill the groups that the step ignores, and keep their numbers finite.
+        return np.resize(np.stack(values), shape + values[0].shape)
+
+    def plan(step: int) -> Plan:
+        groups = schedule.groups(step)
+        places = range(groups.start * group_size, groups.stop * group_size)
+        rows, draws = jax.tree.map(stack, *(stream[place] for place in places))
+        sources = jax.tree.map(lambda x: np.asarray(x[rows]), pool) if is_streamed(pool) else rows
+        return jax.device_put(Plan(sources, draws), by_group)
+
+    return grain.MapDataset.range(schedule.steps).map(plan)
