@@ -1,5 +1,7 @@
 """CornerNet's pooling block."""
 
+import functools
+
 from flax import linen as nn
 from jaxtyping import Array, Float
 
@@ -17,12 +19,14 @@ class CornerBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "b h w c"], *, train: bool) -> Float[Array, "b h w c"]:
+        conv3x3 = functools.partial(ConvNorm, size=3, fused=self.fused)
+
         def pooled(name: str, side: Side) -> Array:
-            evidence = ConvNorm(self.pooled_features, 3, name=name)(x, train=train)
+            evidence = conv3x3(self.pooled_features, name=name)(x, train=train)
             return corner_pool(evidence, side, fused=self.fused)
 
         features = x.shape[-1]
         both = pooled("vertical", self.sides[0]) + pooled("horizontal", self.sides[1])
-        mixed = ConvNorm(features, 3, relu=False, name="mix")(both, train=train)
+        mixed = conv3x3(features, relu=False, name="mix")(both, train=train)
         shortcut = ConvNorm(features, relu=False, name="shortcut")(x, train=train)
-        return ConvNorm(features, 3, name="refine")(nn.relu(mixed + shortcut), train=train)
+        return conv3x3(features, name="refine")(nn.relu(mixed + shortcut), train=train)

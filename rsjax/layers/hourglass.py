@@ -15,14 +15,15 @@ from rsjax.layers.fire import Fire
 def _overlap_add(
     x: Float[Array, "b h w c"], kernel: Float[Array, "4 4 d c"]
 ) -> Float[Array, "b 2*h 2*w d"]:
-    """Each cell's 4×4 patch comes from one matrix product; its 2×2 quarters overlap neighbours'."""
+    """Each cell spreads to a 4×4 patch, whose four 2×2 quarters overlap its neighbours'."""
     batch, height, width, inputs = x.shape
-    # Axes: the quarter's row, the row within it, the quarter's column, the column within it.
-    patches = (x @ kernel.reshape(-1, inputs).T).reshape(batch, height, width, 2, 2, 2, 2, -1)
+    quarters = kernel.reshape(2, 2, 2, 2, -1, inputs).transpose(0, 2, 5, 1, 3, 4)
+    # A batched product, since XLA transposes the large cotangent of a single one.
+    cells = jnp.broadcast_to(x.reshape(-1, inputs), (4, batch * height * width, inputs))
+    products = (cells @ quarters.reshape(4, inputs, -1)).reshape(2, 2, batch, height, width, 2, -1)
     blocks = jnp.zeros((), x.dtype)
-    for i, j in [(0, 0), (0, 1), (1, 0), (1, 1)]:
-        shift = [(0, 0), (i, 1 - i), (j, 1 - j), (0, 0), (0, 0), (0, 0)]
-        blocks += jnp.pad(patches[:, :, :, i, :, j], shift)
+    for i, j in itertools.product(range(2), repeat=2):
+        blocks += jnp.pad(products[i, j], [(0, 0), (i, 1 - i), (j, 1 - j), (0, 0), (0, 0)])
     return blocks.swapaxes(2, 3).reshape(batch, 2 * height + 2, 2 * width + 2, -1)[:, 1:-1, 1:-1]
 
 

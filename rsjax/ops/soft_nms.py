@@ -20,7 +20,7 @@ _State = tuple[Int[Array, ""], Float[Array, " n"], Float[Array, "limit 6"]]
 def _decay(overlap: Float[Array, " n"], method: Method, threshold: float) -> Float[Array, " n"]:
     if method == "gaussian":
         return jnp.exp(-jnp.square(overlap) / _GAUSSIAN_WIDTH)
-    return jnp.where(overlap > threshold, {"linear": 1 - overlap, "hard": 0}[method], 1)
+    return jnp.where(overlap > threshold, 1 - overlap if method == "linear" else 0, 1)
 
 
 def _merged(

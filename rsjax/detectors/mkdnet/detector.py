@@ -37,7 +37,7 @@ class MkdNet(Detector[MkdNetOptions, Outputs]):
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Float[Array, ""]]:
         batch, classes = clip_boxes(batch), len(self.task.class_names)
         heatmaps = [level[0].top_left.heat for level in (outputs.fine, outputs.coarse) if level]
-        targets = [level_targets(batch, (*heat.shape[1:3], classes)) for heat in heatmaps]
+        targets = [level_targets(batch, heat.shape[1:]) for heat in heatmaps]
         return loss_terms(outputs, targets, presence(batch, classes), self.options)
 
     @property

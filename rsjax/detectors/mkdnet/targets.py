@@ -71,7 +71,7 @@ def _heatmap(
     radii: Int[Array, " slots"],
     labels: Int[Array, " slots"],
     valid: Bool[Array, " slots"],
-    shape: tuple[int, int, int],
+    shape: tuple[int, ...],
 ) -> Float[Array, "h w classes"]:
     """The maximum of each class's bumps, drawn a few at a time so that memory stays flat."""
     height, width, classes = shape
@@ -91,7 +91,7 @@ def _heatmap(
     return jnp.moveaxis(heat, 0, -1)
 
 
-def level_targets(batch: Batch, shape: tuple[int, int, int]) -> LevelTargets:
+def level_targets(batch: Batch, shape: tuple[int, ...]) -> LevelTargets:
     """Targets for heatmaps of `shape`, (h, w, classes), from a batch that has been clipped."""
     height, width, _ = shape
     _, input_height, input_width, _ = batch.images.shape
