@@ -50,7 +50,10 @@ def resolve(values: Flat, overrides: Mapping[str, Any] | None = None) -> Config:
             raise UserError(f"There is no config key {key}. {suggest(key, types)}")
     recipe = _checked_recipe(values.get("recipe", "paper"))
     typed = {key: _parse(value, types.get(key, float)) for key, value in overrides.items()}
-    merged = flatten_dict(detector.defaults(recipe), sep=".") | values | typed
+    merged = flatten_dict(detector.defaults(recipe), sep=".")
+    for layer in (values, typed):
+        # Steps override epochs, but not epochs that were asked for later.
+        merged |= {"train.steps": None} | layer if "train.epochs" in layer else layer
     try:
         config = schema.model_validate(unflatten_dict(merged, sep="."))
     except pydantic.ValidationError as error:

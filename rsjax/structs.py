@@ -35,7 +35,7 @@ class Detections(NamedTuple):
     labels: Int[Array, "*b n"]
     valid: Bool[Array, "*b n"]
     cut: Float[Array, "*b"]
-    """No box that a cap removed scores more than this; 0 if none was removed."""
+    """No box that a cap removed is more certain than this; 0 if none was removed."""
     corner_scores: Float[Array, "*b n 2"] | None = None
     """Top-left and bottom-right confidence, which soft-NMS weighs when it merges."""
 

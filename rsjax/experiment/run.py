@@ -31,7 +31,8 @@ from rsjax.runtime.devices import device_memory
 from rsjax.runtime.writers import read_metrics
 from rsjax.structs import IR
 from rsjax.training.feed import POOL_SHARE
-from rsjax.training.loop import Trainer, fit, loss_gains
+from rsjax.training.loop import fit
+from rsjax.training.trainer import Trainer, loss_gains
 
 _LEAST_DETECTIONS = 300
 _PICTURES, _PICTURE_SIDE = 6, 400

@@ -17,26 +17,26 @@ from rsjax.data.pool import Pool, is_streamed
 from rsjax.detectors.base import Detector
 from rsjax.runtime.devices import GROUPS, IMAGES, device_memory, make_mesh
 from rsjax.training.schedule import Schedule
-from rsjax.training.step import Plan
+from rsjax.training.step import Pass
 
 POOL_SHARE, ACTIVATION_SHARE = 0.35, 0.55  # Of one device's memory.
 
 
 @dataclasses.dataclass(frozen=True)
-class Passes:
+class Spread:
     """How a step's groups are spread over time and devices. It changes no result."""
 
     mesh: Mesh
-    count: int
-    groups: int
-    """In one pass, over all devices."""
+    passes: int
+    width: int
+    """The groups of one pass, over all devices."""
 
     @property
     def replicated(self) -> NamedSharding:
         return NamedSharding(self.mesh, P())
 
 
-def choose_passes(detector: Detector, train: TrainConfig, dtype: str) -> Passes:
+def choose_spread(detector: Detector, train: TrainConfig, dtype: str) -> Spread:
     groups = train.batch_size // train.group_size
     mesh = make_mesh(groups, train.group_size)
     side_by_side = mesh.shape[GROUPS]
@@ -49,7 +49,7 @@ def choose_passes(detector: Detector, train: TrainConfig, dtype: str) -> Passes:
         most = int(ACTIVATION_SHARE * device_memory() / per_group)
     per_device = math.ceil(groups / side_by_side)
     count = math.ceil(per_device / max(most, 1))
-    return Passes(mesh, count, math.ceil(per_device / count) * side_by_side)
+    return Spread(mesh, count, math.ceil(per_device / count) * side_by_side)
 
 
 def activation_bytes(detector: Detector, images: int, dtype: str) -> int:
@@ -63,22 +63,29 @@ def activation_bytes(detector: Detector, images: int, dtype: str) -> int:
     return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(kept))
 
 
-def plans(pool: Pool, config: Config, schedule: Schedule, passes: Passes) -> grain.MapDataset:
-    """The `Plan` of every step, on the devices."""
+def step_draws(pool: Pool, config: Config, schedule: Schedule, width: int) -> grain.MapDataset:
+    """For every step, its passes of `width` groups each, on the host."""
     side, group_size = config.data.image_size * config.data.oversample, config.train.group_size
     stream = samples(np.asarray(pool.sizes), config.augment, side, config.seed)
-    shape = (passes.count, passes.groups, group_size)
-    by_group = NamedSharding(passes.mesh, P(None, GROUPS, IMAGES))
 
     def stack(*values: np.ndarray) -> np.ndarray:
-        # Repeats fill the groups that the step ignores, and keep their numbers finite.
-        return np.resize(np.stack(values), shape + values[0].shape)
+        # Repeats pad the last pass, and keep its ignored numbers finite.
+        return np.resize(np.stack(values), (width, group_size, *values[0].shape))
 
-    def plan(step: int) -> Plan:
-        groups = schedule.groups(step)
-        places = range(groups.start * group_size, groups.stop * group_size)
+    def one_pass(groups: range) -> Pass:
+        places = range(groups.start * group_size, groups[:width].stop * group_size)
         rows, draws = jax.tree.map(stack, *(stream[place] for place in places))
-        sources = jax.tree.map(lambda x: np.asarray(x[rows]), pool) if is_streamed(pool) else rows
-        return jax.device_put(Plan(sources, draws), by_group)
+        return Pass(rows, draws, np.int32(len(groups)))
 
-    return grain.MapDataset.range(schedule.steps).map(plan)
+    def passes(step: int) -> list[Pass]:
+        groups = schedule.groups(step)
+        return [one_pass(groups[start:]) for start in range(0, len(groups), width)]
+
+    return grain.MapDataset.range(schedule.steps).map(passes)
+
+
+def to_devices(work: Pass, pool: Pool, mesh: Mesh) -> Pass:
+    if is_streamed(pool):
+        work = work._replace(sources=jax.tree.map(lambda x: np.asarray(x[work.sources]), pool))
+    by_group = NamedSharding(mesh, P(GROUPS, IMAGES))
+    return jax.device_put(work, Pass(by_group, by_group, NamedSharding(mesh, P())))  # type: ignore[arg-type]

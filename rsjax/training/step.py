@@ -22,12 +22,14 @@ from rsjax.training.schedule import Rates
 from rsjax.training.state import HEALTHY, WEIGHTS, TrainState
 
 
-class Plan(NamedTuple):
-    """A step's samples. Every array starts with the axes (passes, groups, images)."""
+class Pass(NamedTuple):
+    """The groups of a step that go through the network together."""
 
-    sources: Int[ArrayLike, "passes groups images sources"] | Pool
+    sources: Int[ArrayLike, "groups images sources"] | Pool
     """Rows of the pool on the device or, when streaming, those rows themselves."""
     draws: Draw
+    remaining: Int[ArrayLike, ""]
+    """The step's groups from this pass on. Where the pass is wider, the rest is padding."""
 
 
 class Sums(NamedTuple):
@@ -37,6 +39,7 @@ class Sums(NamedTuple):
     terms: dict[str, Array]
     statistics: Any
     """How far each group alone would move the running statistics."""
+    groups: Int[Array, ""]
 
 
 def group_loss(
@@ -72,18 +75,13 @@ def pass_sums(
         return sum(terms.values()), (terms, statistics)
 
     gradients, (terms, statistics) = jax.grad(total, has_aux=True)(variables["params"])
-    return Sums(gradients, terms, statistics)
+    return Sums(gradients, terms, statistics, real.sum())
 
 
 def apply_sums(
-    detector: Detector,
-    optimizer: Optimizer,
-    state: TrainState,
-    sums: Sums,
-    groups: Int[Array, ""],
-    rates: Rates,
+    detector: Detector, optimizer: Optimizer, state: TrainState, sums: Sums, rates: Rates
 ) -> TrainState:
-    """The update from the totals of this many groups."""
+    groups = sums.groups
     params, statistics = state.variables["params"], state.variables["batch_stats"]
     gradients = optax.tree.scale(1.0 if detector.sums_groups else 1 / groups, sums.gradients)
     updates, optimizer_state = optimizer(detector, rates).update(gradients, state.optimizer, params)
@@ -109,41 +107,45 @@ def apply_sums(
     )
 
 
+def no_sums(state: TrainState) -> Sums:
+    terms = {name: jnp.zeros(()) for name in state.tally}
+    like = Sums(state.variables["params"], terms, state.variables["batch_stats"], state.step)
+    return optax.tree.zeros_like(like)
+
+
 def train_step(
     detector: Detector,
     augment: Augmenter,
     optimizer: Optimizer,
     state: TrainState,
+    pending: Sums | None,
     pool: Pool | None,
-    plan: Plan,
-    groups: Int[Array, ""],
+    work: Pass,
     rates: Rates,
-) -> TrainState:
-    """Only the first `groups` groups of the plan count; passes beyond them are not run."""
-    passes, per_pass = plan.draws.zoom.shape[:2]
+) -> tuple[TrainState, Sums | None]:
+    """One pass, and the update if it is the step's last. With one pass a step, nothing is pending.
 
-    def run_pass(index: ArrayLike) -> Sums:
-        sources, draws = jax.tree.map(lambda x: x[index], plan)
-        if pool is not None:
-            sources = jax.tree.map(lambda x, rows=sources: x[rows], pool)
-        real = index * per_pass + jnp.arange(per_pass) < groups
-        batch = jax.vmap(augment)(sources, draws)
-        return pass_sums(detector, state.variables, batch, real, rates.gains)
-
-    if passes == 1:
-        sums = run_pass(0)
-    else:
-        run_pass = jax.jit(run_pass)  # Traced once, for its shapes and for the loop.
-        sums = lax.fori_loop(
-            0,
-            -(-groups // per_pass),
-            lambda index, so_far: optax.tree.add(so_far, run_pass(index)),
-            optax.tree.zeros_like(jax.eval_shape(run_pass, groups)),
-        )
-    return apply_sums(detector, optimizer, state, sums, groups, rates)
+    The host calls this once for each pass. A loop in here would be neater, but on a CPU XLA runs
+    the gradients of convolutions inside a loop about thirty times slower.
+    """
+    sources = work.sources if pool is None else jax.tree.map(lambda x: x[work.sources], pool)
+    batch = jax.vmap(augment)(sources, work.draws)
+    width = len(batch.images)
+    real = jnp.arange(width) < work.remaining
+    sums = pass_sums(detector, state.variables, batch, real, rates.gains)
+    if pending is None:
+        return apply_sums(detector, optimizer, state, sums, rates), None
+    sums = optax.tree.add(pending, sums)
+    return lax.cond(
+        work.remaining <= width,
+        lambda: (apply_sums(detector, optimizer, state, sums, rates), no_sums(state)),
+        lambda: (state, sums),
+    )
 
 
 @functools.cache
 def jitted_step(replicated: jax.sharding.Sharding) -> Any:
     """Shared by all runs of a process, so that one that differs only in numbers traces nothing."""
-    return jax.jit(train_step, static_argnums=(0, 1, 2), donate_argnums=3, out_shardings=replicated)
+    return jax.jit(
+        train_step, static_argnums=(0, 1, 2), donate_argnums=(3, 4), out_shardings=replicated
+    )

@@ -1,0 +1,96 @@
+"""The golden files' models, weights and targets in rsjax's terms."""
+
+import json
+import zlib
+
+import numpy as np
+
+from rsjax.detectors.base import Task
+from rsjax.detectors.superyolo import SuperYolo
+from rsjax.detectors.superyolo.options import SuperYoloOptions
+from rsjax.inference.release import from_state_dict
+from rsjax.ops.resize import halve
+from rsjax.structs import IR, RGB, Batch
+
+MODELS = [
+    "superyolo_mf",
+    "superyolo_concat",
+    "superyolo_rgb",
+    "superyolo_ir",
+    "pan_mf",
+    "pan_rgb_nc15",
+    "yolov5s_nofocus",
+]
+TERMS = ("box", "obj", "cls", "sr")
+
+
+def uniform(seed, name, shape):
+    rng = np.random.RandomState(zlib.crc32(f"{seed}:{name}".encode()))
+    return 2 * rng.random_sample(tuple(shape)) - 1
+
+
+def read(golden, name):
+    return dict(np.load(golden / "superyolo" / f"{name}.npz"))
+
+
+def read_manifest(golden, model):
+    return json.loads((golden / "superyolo" / "manifests" / f"{model}.json").read_text())
+
+
+def detector_of(manifest, **options):
+    given = {
+        "mode": manifest["mode"],
+        "heads": len(manifest["strides"]),
+        "anchors": manifest["anchors"],
+        "sr_decoder": manifest["sr_decoder"] or "none",
+    }
+    task = Task(tuple(map(str, range(manifest["nc"]))), RGB + IR, 512, oversample=2)
+    return SuperYolo(SuperYoloOptions(**given | options), task)
+
+
+def state_dict(manifest):
+    return {
+        key: (centre + amplitude * uniform(manifest["seed"], key, shape)).astype(np.float32)
+        for key, shape, centre, amplitude in manifest["tensors"]
+    }
+
+
+def variables_of(detector, manifest):
+    return from_state_dict(state_dict(manifest), detector.variable_shapes(), detector.release_key)
+
+
+def images_for(detector, rgb, ir):
+    picked = [(RGB + IR).index(band) for band in detector.bands]
+    return np.concatenate([rgb, ir], -1)[..., picked].astype(np.float32) / 255
+
+
+def batch_of(images, targets, *, halved=False):
+    """Targets are rows of (image, class, cx, cy, w, h), normalised."""
+    hires = images if halved else None
+    images = np.asarray(halve(images, aligned=True)) if halved else images
+    size = np.float32(images.shape[2:0:-1])
+    targets = targets.astype(np.float32)
+    # Some centres lie exactly on a cell's edge; on this grid, corners keep them there.
+    centres, halves = (
+        np.round(x * size * 2**15) / 2**15 for x in (targets[:, 2:4], targets[:, 4:] / 2)
+    )
+    boxes = np.concatenate([centres - halves, centres + halves], -1)
+    valid = targets[:, 0] == np.arange(len(images))[:, None]
+    if not len(targets):
+        boxes, targets, valid = np.zeros((1, 4)), np.zeros((1, 6)), np.zeros((len(images), 1), bool)
+    boxes, labels = boxes * valid[..., None], targets[:, 1] * valid
+    return Batch(images, boxes.astype(np.float32), labels.astype(np.int32), valid, hires)
+
+
+def gains_of(arrays, key="gains"):
+    return dict(zip(TERMS, [*arrays[key].tolist(), 0.1], strict=True))
+
+
+def loss_row(terms, images):
+    """As the files give it: box, obj and cls per image, then SR and the total."""
+    row = [terms[name] / images for name in TERMS[:3]]
+    return np.array([*row, terms.get("sr", 0), sum(terms.values())])
+
+
+def release_layout(level):
+    return np.asarray(level).transpose(0, 3, 1, 2, 4)

@@ -1,0 +1,115 @@
+import functools
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from rsjax.describe import describe
+from rsjax.detectors.base import TRAIN_ONLY, without_train_only
+from rsjax.detectors.superyolo.decode import decode_level
+from rsjax.detectors.superyolo.fusion import MultimodalFusion
+from rsjax.detectors.superyolo.network import STRIDES, Backbone
+from rsjax.detectors.superyolo.sr import Encoder, SuperResolution
+from rsjax.ops.resize import from_cells, halve
+from tests.detectors.superyolo import reference
+from tests.detectors.superyolo.reference import MODELS, read, read_manifest
+
+pytestmark = pytest.mark.golden
+both_forms = pytest.mark.parametrize("fused", [True, False], ids=["fused", "plain"])
+
+
+@both_forms
+@pytest.mark.parametrize("model", MODELS)
+def test_forward_and_decoding(golden, model, fused):
+    manifest, want = read_manifest(golden, model), read(golden, f"forward/{model}")
+    detector = reference.detector_of(manifest, fused=fused, sr_decoder="none")
+    images = reference.images_for(detector, **read(golden, "forward/inputs"))
+
+    @jax.jit
+    def run(variables, images):
+        levels = detector.network.apply(variables, images, train=False).levels
+        return levels, list(map(decode_level, levels, detector.anchors, STRIDES))
+
+    levels, decoded = run(reference.variables_of(detector, manifest), images)
+
+    for index, level in enumerate(map(reference.release_layout, levels)):
+        assert level.shape == tuple(want["raw_shapes"][index])
+        assert_allclose(level.ravel()[::7], want[f"raw_{index}"], atol=1e-3, rtol=0)
+    rows = [reference.release_layout(np.concatenate(pair, -1))[0] for pair in decoded]
+    rows = np.concatenate([x.reshape(-1, x.shape[-1]) for x in rows])[::11]
+    boxes = np.hstack([(rows[:, :2] + rows[:, 2:4]) / 2, rows[:, 2:4] - rows[:, :2]])
+    assert_allclose(boxes, want["decoded"][:, :4], atol=5e-3, rtol=5e-3)
+    assert_allclose(rows[:, 4:], want["decoded"][:, 4:5] * want["decoded"][:, 5:], atol=5e-3)
+
+
+@both_forms
+@pytest.mark.parametrize("model", [model for model in MODELS if model != "pan_mf"])
+def test_super_resolution(golden, model, fused):
+    manifest, want = read_manifest(golden, model), read(golden, "sr")
+    detector = reference.detector_of(manifest, fused=fused)
+    images = reference.images_for(detector, want["rgb"], want["ir"])
+    images = np.tile(images, 3) if manifest["mode"] == "ir" else images
+
+    @jax.jit
+    def run(variables, images):
+        backbone = {name: tree["backbone"] for name, tree in variables.items()}
+        low, _, high = Backbone(detector.options).apply(backbone, images, train=False)
+        params = variables["params"][TRAIN_ONLY]
+        branch = SuperResolution(manifest["sr_decoder"], images.shape[-1], fused)
+        restored = branch.apply({"params": params}, low, high)
+        encoded = Encoder(fused).apply({"params": params["encoder"]}, low, high)
+        return from_cells(restored, 2 * images.shape[1] // restored.shape[1]), encoded
+
+    restored, encoded = run(reference.variables_of(detector, manifest), images)
+
+    assert restored.shape == tuple(want[f"{model}_shape"])
+    assert_allclose(np.ravel(restored)[::13], want[model], atol=1e-4, rtol=0)
+    if model == "superyolo_mf":
+        assert_allclose(np.ravel(encoded)[::13], want[f"{model}_encoder"], atol=1e-4, rtol=0)
+
+
+def test_fusion_block(golden):
+    manifest, want = read_manifest(golden, "superyolo_mf"), read(golden, "mf")
+    params = reference.variables_of(reference.detector_of(manifest), manifest)["params"]
+    fuse = functools.partial(MultimodalFusion().apply, {"params": params["backbone"]["layer_0"]})
+    assert_allclose(
+        jax.jit(fuse)(want["rgb"] / 255, want["ir"] / 255), want["out"], atol=1e-4, rtol=0
+    )
+
+
+def test_downsampling(golden):
+    want = read(golden, "downsample")
+    assert_allclose(
+        halve(np.float32(want["hr"]) / 255, aligned=True), want["lr"], atol=2e-5, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "gmacs"),
+    list(zip(MODELS, [17.909, 16.624, 16.549, 16.549, 21.594, 20.311, 20.309], strict=True)),
+)
+def test_sizes_equal_the_specification(golden, model, gmacs):
+    manifest = read_manifest(golden, model)
+    sizes = describe(reference.detector_of(manifest))
+    assert sizes["params"] == manifest["params"]
+    assert sizes["params_folded"] == manifest["params_folded"]
+    assert sizes["params_train_only"] == manifest["params_sr"]
+    assert round(sizes["gmacs"], 3) == gmacs
+
+
+def test_dropping_train_only_changes_no_detection(golden):
+    manifest = read_manifest(golden, "superyolo_mf")
+    detector = reference.detector_of(manifest)
+    images = reference.images_for(detector, **read(golden, "forward/inputs"))
+    whole = reference.variables_of(detector, manifest)
+    slim = without_train_only(whole)
+
+    @jax.jit
+    def detect(variables):
+        outputs = detector.network.apply(variables, images, train=False)
+        return detector.decode(outputs, images.shape[1:3], 500)
+
+    assert TRAIN_ONLY in whole["params"] and TRAIN_ONLY not in slim["params"]
+    assert detect(slim).valid.sum() == 500
+    jax.tree.map(np.testing.assert_array_equal, detect(whole), detect(slim))

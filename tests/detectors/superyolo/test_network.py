@@ -1,0 +1,94 @@
+import math
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from rsjax.detectors.base import TRAIN_ONLY, Task
+from rsjax.detectors.superyolo import SuperYolo
+from rsjax.detectors.superyolo.fusion import MultimodalFusion
+from rsjax.detectors.superyolo.options import SuperYoloOptions
+from rsjax.layers.conv import Conv
+from rsjax.ops.conv import conv2d
+from rsjax.structs import IR, RGB
+
+
+def superyolo(bands=RGB + IR, **options):
+    return SuperYolo(SuperYoloOptions(**options), Task(tuple("abcdefgh"), bands, 512, 2))
+
+
+@pytest.mark.parametrize("learned_gate", [False, True])
+def test_fused_stem_equals_plain_in_value_and_gradient(learned_gate):
+    rng = np.random.default_rng(0)
+    rgb, second = rng.random((2, 12, 20, 3), np.float32), rng.random((2, 12, 20, 2), np.float32)
+    down, probe = rng.normal(size=(3, 3, 16, 8)).astype("f"), rng.normal(size=(2, 6, 10, 8))
+    block = MultimodalFusion(16, learned_gate)
+    shapes = jax.eval_shape(block.init, jax.random.key(0), rgb, second)
+    params = jax.tree.map(lambda x: rng.uniform(-0.3, 1, x.shape).astype("f"), shapes)
+
+    def plain(params, down):
+        return (probe * conv2d(block.apply(params, rgb, second), down, 2)).mean()
+
+    def fused(params, down):
+        return (probe * block.apply(params, rgb, second, down, method="then_halve")).mean()
+
+    want, got = (jax.jit(jax.value_and_grad(f, (0, 1)))(params, down) for f in (plain, fused))
+    jax.tree.map(lambda a, b: assert_allclose(a, b, rtol=1e-3, atol=1e-5), got, want)
+
+
+def test_learned_gate_adds_one_hidden_unit_for_each_input():
+    def size(detector):
+        return sum(x.size for x in jax.tree.leaves(detector.variable_shapes()["params"]))
+
+    assert size(superyolo(learned_gate=True)) - size(superyolo()) == 8
+
+
+@pytest.mark.parametrize("decoder", ["edsr", "deconv", "upsample"])
+def test_sr_branch_doubles_the_input_in_training_only(decoder):
+    detector = superyolo(sr_decoder=decoder, fused=False, heads=1, width=0.25, depth=0.33)
+    variables, images = detector.variable_shapes(), detector.input_shape(2, "bfloat16")
+
+    def outputs(train):
+        def apply(variables, images):
+            return detector.network.apply(variables, images, train=train, mutable=True)[0]
+
+        return jax.eval_shape(apply, variables, images)
+
+    assert TRAIN_ONLY in variables["params"]
+    assert (outputs(True).restored.shape, outputs(True).restored.dtype) == (
+        (2, 1024, 1024, 4),
+        "bfloat16",
+    )
+    assert outputs(False).restored is None
+
+
+@pytest.mark.parametrize(
+    ("offered", "mode", "read"),
+    [
+        (RGB + IR, "auto", RGB + IR),
+        (RGB, "auto", RGB),
+        (RGB + IR, "ir", IR),
+        (RGB + IR, "rgb", RGB),
+    ],
+)
+def test_mode_picks_its_bands(offered, mode, read):
+    assert superyolo(offered, mode=mode).bands == read
+
+
+def test_default_gains_equal_the_specification():
+    assert superyolo(heads=1).gains == pytest.approx(
+        {"box": 0.15, "obj": 7.68, "cls": 0.15, "sr": 0.1}
+    )
+    assert superyolo(sr_decoder="none").gains == pytest.approx(
+        {"box": 0.05, "obj": 2.56, "cls": 0.05}
+    )
+
+
+def test_weights_start_uniform_within_the_fan_in_bound():
+    kernel = Conv(64, 3).init(jax.random.key(0), np.zeros((1, 4, 4, 16), "f"))["params"]["kernel"]
+    assert_allclose(
+        [kernel.min(), kernel.max(), kernel.std() * math.sqrt(3)],
+        np.array([-1, 1, 1]) / 12,
+        rtol=0.02,
+    )
