@@ -8,7 +8,7 @@ import numpy as np
 
 from rsjax import metrics
 from rsjax.config import DataConfig, Protocol
-from rsjax.data.images import SUFFIXES
+from rsjax.data.images import IMAGE_SUFFIXES
 from rsjax.data.readers.rows import read_names
 from rsjax.data.records import Dataset
 from rsjax.data.scenes import Split, in_threads, load_split, require_decodable
@@ -131,4 +131,4 @@ def _class_map(model: Model, dataset: Dataset) -> list[int]:
 def _image_name(text: str) -> str:
     """Without folders, an image's suffix, or the leading zeros that a spreadsheet drops."""
     path = PureWindowsPath(text.casefold())
-    return (path.stem if path.suffix in SUFFIXES else path.name).lstrip("0")
+    return (path.stem if path.suffix in IMAGE_SUFFIXES else path.name).lstrip("0")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rsjax.data.images import SUFFIXES, image_size, require_same_size
+from rsjax.data.images import IMAGE_SUFFIXES, image_size, require_same_size
 from rsjax.errors import UserError
 from rsjax.files import write_atomically, write_json
 from rsjax.inference.model import Model
@@ -102,9 +102,9 @@ def _images_in(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder, as it must be when --input is one.")
     visible = (file for file in folder.iterdir() if not file.name.startswith("."))
-    files = sorted(file for file in visible if file.suffix.lower() in SUFFIXES)
+    files = sorted(file for file in visible if file.suffix.lower() in IMAGE_SUFFIXES)
     if not files:
-        raise UserError(f"{folder} has no file that ends in {', '.join(SUFFIXES)}.")
+        raise UserError(f"{folder} has no file that ends in {', '.join(IMAGE_SUFFIXES)}.")
     return files
 
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageMode
 
 from rsjax.errors import UserError
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 MOST_PIXELS = 30_000**2
 
 Pixels = UInt8[np.ndarray, "h w bands"]

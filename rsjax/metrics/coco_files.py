@@ -1,5 +1,6 @@
 """A COCO annotation file and a COCO results file, as the pools that protocols score."""
 
+import abc
 import reprlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -122,7 +123,7 @@ def _is_ignored(row: _Annotation) -> bool:
     return bool(row.get("iscrowd") or row.get("difficult") or row.get("ignore") or in_attributes)
 
 
-class _Index:
+class _Index(abc.ABC):
     """The truth's images or categories, found by the name in a row or, without one, by its id."""
 
     kind: str
@@ -144,9 +145,9 @@ class _Index:
             for spelling in enumerate(self.spellings(name)):
                 self._by_spelling[spelling].append(position)
 
+    @abc.abstractmethod
     def spellings(self, name: str) -> tuple[str, ...]:
         """Forms of a name to compare, from the strictest."""
-        raise NotImplementedError
 
     def position(self, row: Any) -> int:
         if name := row.get(self.row_name_key):

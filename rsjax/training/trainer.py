@@ -29,12 +29,12 @@ def loss_gains(config: Config, detector: Detector) -> dict[str, float]:
 
 class Trainer:
     def __init__(self, config: Config, detector: Detector, pool: Pool) -> None:
-        self.config, self.detector, self._pool = config, detector, pool
+        self.config, self.detector, self.pool = config, detector, pool
         self.schedule = Schedule.plan(config.train, config.optimizer, len(np.asarray(pool.sizes)))
         self._gains = loss_gains(config, detector)
         self._optimizer = Optimizer(config.optimizer.name, config.optimizer.nesterov)
         data, dtype = config.data, compute_dtype(config.train.precision)
-        self._augment = Augmenter(
+        self.augment = Augmenter(
             config.augment, data.image_size, data.oversample, detector.bands, detector.fill, dtype
         )
         self.spread = choose_spread(detector, config.train, dtype)
@@ -54,14 +54,17 @@ class Trainer:
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes
         )
 
-    @functools.cached_property
-    def compiled(self) -> jax.stages.Compiled:
+    def lowered(self) -> jax.stages.Lowered:
         state = self.state_shapes
         pending = self._no_sums.eval_shape(state) if self.spread.passes > 1 else None
-        work = to_devices(self.draws[0][0], self._pool, self.spread.mesh)
-        static = self.detector, self._augment, self._optimizer
+        work = to_devices(self.draws[0][0], self.pool, self.spread.mesh)
+        static = self.detector, self.augment, self._optimizer
         step = jitted_step(self.spread.replicated)
-        return step.lower(*static, state, pending, self._resident, work, self.rates(0)).compile()
+        return step.lower(*static, state, pending, self._resident, work, self.rates(0))
+
+    @functools.cached_property
+    def compiled(self) -> jax.stages.Compiled:
+        return self.lowered().compile()
 
     def rates(self, step: int) -> Rates:
         return jax.tree.map(np.float32, self.schedule.rates(step, self._gains))
@@ -80,7 +83,7 @@ class Trainer:
         rates = self.rates(index)
         pending: Sums | None = self._no_sums(state) if self.spread.passes > 1 else None
         for work in passes:
-            placed = to_devices(work, self._pool, self.spread.mesh)
+            placed = to_devices(work, self.pool, self.spread.mesh)
             state, pending = self.compiled(state, pending, self._resident, placed, rates)
             on_images(min(int(work.remaining), self.spread.width) * self.config.train.group_size)
         return state

@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from rsjax.config import DataConfig
-from rsjax.data.readers.folders import IMAGE_SUFFIXES, Listing, all_stems, data_root, require_folder
+from rsjax.data.images import IMAGE_SUFFIXES
+from rsjax.data.readers.folders import Listing, all_stems, data_root, require_folder
 from rsjax.data.readers.pairing import read_records
 from rsjax.data.readers.rows import Classes, parse_numbers, read_rows
 from rsjax.data.records import Dataset, Record

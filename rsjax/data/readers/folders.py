@@ -7,8 +7,6 @@ from pathlib import Path
 from rsjax.config import DataConfig
 from rsjax.errors import UserError
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
-
 
 def data_root(config: DataConfig, expected: str) -> Path:
     """The folder that the config names; `expected` says what it should hold."""

@@ -9,7 +9,8 @@ images whose number divides by 5 are the test set.
 from pathlib import Path
 
 from rsjax.config import DataConfig
-from rsjax.data.readers.folders import IMAGE_SUFFIXES, Listing, all_stems, data_root, require_folder
+from rsjax.data.images import IMAGE_SUFFIXES
+from rsjax.data.readers.folders import Listing, all_stems, data_root, require_folder
 from rsjax.data.readers.pairing import read_records
 from rsjax.data.readers.rows import make_objects, parse_box, parse_numbers, read_rows
 from rsjax.data.records import Dataset

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from rsjax.config import DataConfig
 from rsjax.data.download import DownloadError, download_once
-from rsjax.data.readers.folders import IMAGE_SUFFIXES, Listing, data_root, find_folder, wrong_layout
+from rsjax.data.images import IMAGE_SUFFIXES
+from rsjax.data.readers.folders import Listing, data_root, find_folder, wrong_layout
 from rsjax.data.readers.pairing import read_records
 from rsjax.data.readers.rows import make_objects, parse_numbers, read_names, read_rows
 from rsjax.data.records import Dataset, Record

@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from rsjax.config import DataConfig, Protocol
+from rsjax.data.images import IMAGE_SUFFIXES
 from rsjax.data.readers.folders import (
-    IMAGE_SUFFIXES,
     Listing,
     data_root,
     entries,
