@@ -39,6 +39,30 @@ class SyntheticConfig(Section):
 class DataConfig(Section):
     name: str = "synthetic"
     root: str | None = None
+    images: str | None = None
+    """An image or a folder of them, where they are not found in `root`."""
+    labels: str | None = None
+    """A label file or a folder of them, where they are not found in `root`."""
+    ir: str | None = None
+    """A second modality: the suffix of its files' stems (`_ir`), or its folder. `none` for none."""
+    layer: str | None = None
+    """The layer of labels in a file that has several."""
+    class_field: str | None = None
+    """The attribute that holds a feature's class; by default there is one class."""
+    areas: str | None = None
+    """A file of polygons, or a layer of the label file, within which labelling is complete."""
+    bands: tuple[int | str, ...] = ()
+    """The bands to read, each a role, a number from 1, or `role:number`; by default all."""
+    merge_classes: tuple[str, ...] = ()
+    """Each `old:new`."""
+    drop_classes: tuple[int | str, ...] = ()
+    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    """The share kept for testing, in a set that comes with no split."""
+    split_seed: NonNegativeInt = 0
+    ground_resolution: PositiveFloat | None = None
+    """Metres per pixel that rasters are brought to; by default the training scenes' median."""
+    cache_gb: NonNegativeFloat = 100.0
+    """The most disk that a streamed set's decoded pixels may take."""
     fold: Annotated[int, Field(ge=1, le=10)] = 1
     allow_missing: bool = False
     exclude: str | None = None

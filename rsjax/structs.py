@@ -55,10 +55,12 @@ class Objects(NamedTuple):
     difficult: Bool[np.ndarray, " n"]
     """Trained on, but neither a hit nor a miss in a score."""
     polygons: Float[np.ndarray, "n points 2"] | None = None
+    """Padded by repeating the last point; all NaN for an object that has only a box."""
+    lines: Int[np.ndarray, " n"] | None = None
+    """Where each stands in its label file; see `Problem.line`."""
 
     def select(self, rows: np.ndarray) -> "Objects":
-        polygons = None if self.polygons is None else self.polygons[rows]
-        return Objects(self.boxes[rows], self.labels[rows], self.difficult[rows], polygons)
+        return self._make(None if field is None else field[rows] for field in self)
 
 
 class Found(NamedTuple):

@@ -4,7 +4,6 @@ Classes differ in size and in the pattern of their roof. One vehicle in five is 
 leaves no trace in RGB and shows only in IR. Buildings, which are also warm, are not labelled.
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from jaxtyping import Bool, Float, Int, UInt8
 from PIL import Image
 
 from rsjax.config import DataConfig, SyntheticConfig
-from rsjax.data.records import Dataset, Generated, Record
+from rsjax.data.records import Computed, Dataset, Header, Raster, Record
 from rsjax.structs import IR, RGB, Objects
 
 CLASS_NAMES = ("car", "van", "truck", "bus")
@@ -56,7 +55,7 @@ def read(config: DataConfig) -> Dataset:
         split: tuple(_record(settings, split, index) for index in range(count))
         for split, count in counts.items()
     }
-    return Dataset(CLASS_NAMES, BANDS, splits)
+    return Dataset(CLASS_NAMES, BANDS, splits, published=True)
 
 
 def plan(settings: SyntheticConfig, split: str, index: int) -> Layout:
@@ -111,5 +110,7 @@ def _record(settings: SyntheticConfig, split: str, index: int) -> Record:
     objects = Objects(boxes, layout.labels, np.zeros(len(boxes), bool), corners)
     name = f"{split}_{index:05}"
     key = f"{name}, {settings.size} px, {settings.objects} objects, seed {settings.seed}"
-    draw = functools.partial(paint, layout, settings.size, list(key.encode()))
-    return Record(name, Generated(key, (settings.size, settings.size), draw), objects)
+    header = Header((settings.size, settings.size), "uint8", BANDS, (None,) * len(BANDS))
+    seed = list(key.encode())
+    pixels = Computed(key, header, lambda: Raster(paint(layout, settings.size, seed)))
+    return Record(name, pixels, objects)
