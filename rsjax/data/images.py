@@ -1,75 +1,164 @@
-"""Ordinary image files as 8-bit arrays, in their stored orientation."""
+"""Image files at their full depth, turned as their EXIF orientation says.
+
+A file's content, not its suffix, picks the decoder: Pillow for ordinary 8-bit files, and rasterio
+for TIFF and 16-bit PNG. TIFF's own orientation tag is ignored, as it is in GIS programs.
+"""
 
 import contextlib
+import struct
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
+from typing import BinaryIO
 
 import numpy as np
-from jaxtyping import UInt8
-from PIL import Image, ImageMode
+from PIL import ExifTags, Image
 
+from rsjax.data.band_roles import band_roles, looks_like_mask
+from rsjax.data.records import Header, Raster, Window
 from rsjax.errors import UserError
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 MOST_PIXELS = 30_000**2
+"""In an image that is decoded whole, ..."""
+MOST_BYTES = 8 * 2**30
+"""... and the most memory that they may take."""
 
-Pixels = UInt8[np.ndarray, "h w bands"]
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "GIF")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# For each EXIF orientation: whether to swap the axes, then the step along rows and columns.
+_TURNS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
 
 # Aerial scenes pass Pillow's own limit. It warns at this figure, and refuses at twice it.
 Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
+def read_header(path: Path) -> Header:
+    """Decodes nothing, unless it takes the pixels to tell whether an alpha band is a mask."""
+    with _opened(path) as file:
+        return _read(file, path, decode=False)[0]
+
+
+def read_image(path: Path) -> tuple[Header, Raster]:
+    with _opened(path) as file:
+        header, raster = _read(file, path, decode=True)
+    assert raster is not None
+    return header, raster
+
+
+def is_windowed(path: Path) -> bool:
+    """Whether a part can be read without decoding the rest."""
+    with _opened(path) as file:
+        return _driver(file) == "GTiff"
+
+
+def read_window(path: Path, header: Header, window: Window) -> Raster:
+    """A window that lies inside a windowed file. Any number of threads may call this."""
+    return _rasters(path).read_window(path, "GTiff", header, window)
+
+
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
-        with Image.open(path) as image:
-            # Pillow opens 16-bit colour as 8-bit; only the decoder's arguments tell.
-            deep = any(";16" in str(tile[3]) for tile in image.tile)
-            if deep or np.dtype(ImageMode.getmode(image.mode).typestr).itemsize > 1:
-                raise UserError(
-                    f"{path} has more than 8 bits a band, and reading it would lose them. "
-                    "Scale it to 8 bits first."
-                )
-            yield image
+        with open(path, "rb") as file:
+            yield file
     except Image.DecompressionBombError:
-        raise UserError(f"{path} has over {MOST_PIXELS:,} pixels. Cut it into parts.") from None
+        raise _too_large(path) from None
     except FileNotFoundError:
         raise UserError(f"There is no image at {path}.") from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except Image.UnidentifiedImageError:
+        raise UserError(
+            f"Cannot read the image {path}: it is not a whole TIFF, PNG, 8-bit JPEG, BMP or WebP "
+            "file. Replace the file."
+        ) from None
+    except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
         raise UserError(f"Cannot read the image {path}: {error}. Replace the file.") from None
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Width and height, from the header alone."""
-    with _opened(path) as image:
-        return image.size
+def _too_large(path: Path) -> UserError:
+    return UserError(
+        f"{path} is too large to decode whole: the limits are {MOST_PIXELS:,} pixels and "
+        f"{MOST_BYTES >> 30} GiB. Cut it into parts, or read it by window as a tiled TIFF."
+    )
 
 
-def read_image(path: Path, bands: int | None = None) -> Pixels:
-    """The image as 1 or 3 bands, or as it is stored. Alpha that hides nothing is not a band."""
-    with _opened(path) as image:
-        if bands is None and image.mode == "RGBA" and image.getextrema()[3] != (255, 255):
-            return np.asarray(image)
-        grey = bands == 1 or (bands is None and Image.getmodebase(image.mode) == "L")
-        return np.atleast_3d(np.asarray(image.convert("L" if grey else "RGB")))
+def _driver(file: BinaryIO) -> str | None:
+    """GDAL's name for the format, if Pillow cannot be trusted with the file."""
+    start = file.read(25)
+    if start.startswith(_TIFF_STARTS):
+        return "GTiff"
+    # Pillow would open 16-bit colour as 8-bit. The depth follows the size in a PNG's first chunk.
+    return "PNG" if start.startswith(b"\x89PNG") and start[24:] == b"\x10" else None
 
 
-def require_same_size(
-    rgb: object, rgb_size: tuple[int, ...], ir: object, ir_size: tuple[int, ...]
-) -> None:
-    if rgb_size != ir_size:
+def _rasters(path: Path) -> ModuleType:
+    try:
+        import rsjax.data.rasters as rasters
+    except ModuleNotFoundError as error:
         raise UserError(
-            f"{rgb} is {rgb_size[0]}×{rgb_size[1]} pixels, but {ir} is {ir_size[0]}×{ir_size[1]}. "
-            "RGB and IR must be aligned pixel for pixel."
-        )
+            f"{path} is a TIFF or has more than 8 bits a band, and reading it needs {error.name}. "
+            "Install it with: pip install 'rsjax[geo]'"
+        ) from None
+    return rasters
 
 
-def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
-    """Bilinear, after averaging whole blocks: half the size is exactly a 2×2 mean."""
-    if size == pixels.shape[1::-1]:
-        return pixels
-    # One band at a time, or Pillow would take a fourth for alpha and multiply by it.
-    bands = (Image.fromarray(band) for band in np.moveaxis(pixels, -1, 0))
-    return np.dstack([b.resize(size, Image.Resampling.BILINEAR, reducing_gap=1) for b in bands])
+def _read(file: BinaryIO, path: Path, *, decode: bool) -> tuple[Header, Raster | None]:
+    driver = _driver(file)
+    if driver == "GTiff":
+        return _read_raster(path, driver, decode)
+    with Image.open(file, formats=_FORMATS) as image:
+        # PNG's own `getexif` decodes the pixels to look behind them, where viewers do not.
+        turn = _TURNS.get(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1))
+        header, raster = _read_raster(path, driver, decode) if driver else _read_8bit(image, decode)
+    return _turned(header, raster, *turn) if turn else (header, raster)
+
+
+def _read_raster(path: Path, driver: str, decode: bool) -> tuple[Header, Raster | None]:
+    rasters = _rasters(path)
+    header = rasters.read_header(path, driver)
+    if not decode:
+        return header, None
+    pixels = header.size[0] * header.size[1]
+    depth = len(header.bands) * np.dtype(header.dtype).itemsize
+    if pixels > MOST_PIXELS or pixels * depth > MOST_BYTES:
+        raise _too_large(path)
+    return header, rasters.read_window(path, driver, header, (0, 0, *header.size))
+
+
+def _read_8bit(image: Image.Image, decode: bool) -> tuple[Header, Raster | None]:
+    mode = "L" if Image.getmodebase(image.mode) == "L" else "RGB"
+    has_alpha = image.has_transparency_data
+    bands = ("grey",) if mode == "L" else ("red", "green", "blue")
+    raster = None
+    if decode or has_alpha:
+        mode += "A" * has_alpha
+        pixels = np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+        raster = Raster(pixels)
+        # Transparency that comes from a palette or a colour key is never a band of data.
+        if has_alpha and (image.mode != mode or looks_like_mask(pixels[..., -1])):
+            valid = pixels[..., -1] > 0
+            raster = Raster(np.ascontiguousarray(pixels[..., :-1]), None if valid.all() else valid)
+        elif has_alpha:
+            bands = band_roles([mode], range(1, len(mode) + 1))
+    return Header(image.size, "uint8", bands, (None,) * len(bands)), raster
+
+
+def _turned(
+    header: Header, raster: Raster | None, swap: bool, down: int, across: int
+) -> tuple[Header, Raster | None]:
+    def turn(array: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray((array.swapaxes(0, 1) if swap else array)[::down, ::across])
+
+    if raster is not None:
+        raster = Raster(turn(raster.pixels), None if raster.valid is None else turn(raster.valid))
+    return header._replace(size=header.size[::-1] if swap else header.size), raster
