@@ -16,6 +16,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from rsjax.data.band_roles import band_roles, looks_like_mask
+from rsjax.data.extras import needs_geo
 from rsjax.data.records import Header, Raster, Window
 from rsjax.errors import UserError
 
@@ -102,13 +103,8 @@ def _driver(file: BinaryIO) -> str | None:
 
 
 def _rasters(path: Path) -> ModuleType:
-    try:
+    with needs_geo(f"{path} is a TIFF or has more than 8 bits a band"):
         import rsjax.data.rasters as rasters
-    except ModuleNotFoundError as error:
-        raise UserError(
-            f"{path} is a TIFF or has more than 8 bits a band, and reading it needs {error.name}. "
-            "Install it with: pip install 'rsjax[geo]'"
-        ) from None
     return rasters
 
 

@@ -1,0 +1,16 @@
+"""Importing the libraries of an optional extra."""
+
+import contextlib
+from collections.abc import Iterator
+
+from rsjax.errors import UserError
+
+
+@contextlib.contextmanager
+def needs_geo(reason: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"{reason}, and reading it needs {error.name}. Run: pip install 'rsjax[geo]'"
+        ) from None
