@@ -2,7 +2,7 @@
 
 import abc
 import reprlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, NotRequired
@@ -15,7 +15,7 @@ from rsjax.errors import UserError, suggest
 from rsjax.files import read_json
 from rsjax.metrics.pooled import Pool, make_pool
 
-_Id = int | str
+Id = int | str
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 _Position = Annotated[_Finite, Field(ge=-1e9, le=1e9)]
 _Length = Annotated[_Finite, Field(ge=0, le=1e9)]
@@ -24,12 +24,12 @@ _Flag = bool | _Finite | None
 
 
 class _Image(TypedDict):
-    id: _Id
+    id: Id
     file_name: NotRequired[str | None]
 
 
-class _Category(TypedDict):
-    id: _Id
+class Category(TypedDict):
+    id: Id
     name: NotRequired[str | None]
 
 
@@ -37,9 +37,9 @@ class _Attributes(TypedDict):
     difficult: NotRequired[_Flag]
 
 
-class _Annotation(TypedDict):
-    image_id: _Id
-    category_id: _Id
+class Annotation(TypedDict):
+    image_id: Id
+    category_id: Id
     bbox: _Box
     area: NotRequired[Annotated[_Finite, Field(ge=0)] | None]
     iscrowd: NotRequired[_Flag]
@@ -50,20 +50,20 @@ class _Annotation(TypedDict):
 
 class _Truth(TypedDict):
     images: list[_Image]
-    categories: list[_Category]
-    annotations: list[_Annotation]
+    categories: list[Category]
+    annotations: list[Annotation]
 
 
 class _Result(TypedDict):
-    image_id: NotRequired[_Id | None]
+    image_id: NotRequired[Id | None]
     file_name: NotRequired[str | None]
-    category_id: NotRequired[_Id | None]
+    category_id: NotRequired[Id | None]
     category_name: NotRequired[str | None]
     bbox: _Box
     score: _Finite
 
 
-_TRUTH_FORM = (
+TRUTH_FORM = (
     "The truth is a COCO file with images, categories and annotations, "
     "whose boxes are [x, y, width, height]."
 )
@@ -75,8 +75,8 @@ _RESULTS_FORM = (
 
 def read_pools(truth_path: Path, results_path: Path) -> tuple[Pool, Pool, list[str]]:
     """The objects, the detections and the class names."""
-    truth = _read(truth_path, _Truth, _TRUTH_FORM)
-    results = _read(results_path, list[_Result], _RESULTS_FORM)
+    truth = read_checked(truth_path, _Truth, TRUTH_FORM)
+    results = read_checked(results_path, list[_Result], _RESULTS_FORM)
     images = _Images(truth["images"], truth_path)
     categories = _Categories(truth["categories"], truth_path)
 
@@ -95,7 +95,7 @@ def read_pools(truth_path: Path, results_path: Path) -> tuple[Pool, Pool, list[s
     given_areas = np.array([row.get("area") for row in rows], np.float64)
     objects = objects._replace(
         areas=np.where(np.isnan(given_areas), objects.areas, given_areas),
-        difficult=np.array([_is_ignored(row) for row in rows], bool),
+        difficult=np.array([is_ignored(row) for row in rows], bool),
         crowd=np.array([bool(row.get("iscrowd")) for row in rows], bool),
     )
     scores = np.array([row["score"] for row in results], np.float64)
@@ -103,7 +103,7 @@ def read_pools(truth_path: Path, results_path: Path) -> tuple[Pool, Pool, list[s
     return objects, found, categories.distinct_names()
 
 
-def _read(path: Path, schema: Any, form: str) -> Any:
+def read_checked(path: Path, schema: Any, form: str) -> Any:
     try:
         return TypeAdapter(schema).validate_python(read_json(path))
     except ValidationError as errors:
@@ -112,12 +112,22 @@ def _read(path: Path, schema: Any, form: str) -> Any:
         rows = [index for index, step in enumerate(error["loc"]) if isinstance(step, int)]
         steps = error["loc"][: rows[0] + 2] if rows else error["loc"]
         where = [f"row {step + 1}" if isinstance(step, int) else step for step in steps]
-        found = "" if error["type"] == "missing" else f", found {reprlib.repr(error['input'])}"
-        cause = f"{error['msg'].lower()}{found}"
-        raise UserError(f"{', '.join([str(path), *where])}: {cause}. {form}") from None
+        raise UserError(f"{', '.join([str(path), *where])}: {explain(errors)}. {form}") from None
 
 
-def _is_ignored(row: _Annotation) -> bool:
+def explain(errors: ValidationError) -> str:
+    error = errors.errors()[0]
+    found = "" if error["type"] == "missing" else f", found {reprlib.repr(error['input'])}"
+    return f"{error['msg'].lower()}{found}"
+
+
+def refuse_repeated_ids(items: Iterable[Any], kind: str, path: Path) -> None:
+    for id_, count in Counter(str(item["id"]) for item in items).items():
+        if count > 1:
+            raise UserError(f"{path} has the {kind} id {id_} twice. Make the ids unique.")
+
+
+def is_ignored(row: Annotation) -> bool:
     attributes = row.get("attributes")  # Where CVAT puts VOC's flag.
     in_attributes = isinstance(attributes, dict) and attributes.get("difficult")
     return bool(row.get("iscrowd") or row.get("difficult") or row.get("ignore") or in_attributes)
@@ -136,12 +146,11 @@ class _Index(abc.ABC):
         ordered = sorted(items, key=lambda item: (isinstance(item["id"], str), item["id"]))
         self.ids = [str(item["id"]) for item in ordered]
         self.names = [item.get(self.own_name_key) or str(item["id"]) for item in ordered]
-        self._by_id: dict[str, int] = {}
+        refuse_repeated_ids(ordered, self.kind, path)
+        self._by_id = {id_: position for position, id_ in enumerate(self.ids)}
         self._by_spelling: dict[tuple[int, str], list[int]] = defaultdict(list)
         self._by_name: dict[str, int] = {}
-        for position, (id_, name) in enumerate(zip(self.ids, self.names, strict=True)):
-            if self._by_id.setdefault(id_, position) != position:
-                raise UserError(f"{path} has the {self.kind} id {id_} twice. Make the ids unique.")
+        for position, name in enumerate(self.names):
             for spelling in enumerate(self.spellings(name)):
                 self._by_spelling[spelling].append(position)
 

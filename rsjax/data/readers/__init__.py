@@ -1,11 +1,26 @@
-"""One module per layout. Each has `read(config) -> Dataset`, `CLASS_NAMES` and `BANDS`."""
+"""One module per layout, each with `read(config) -> Dataset`.
 
+Those of published sets also have `CLASS_NAMES` and `BANDS`.
+"""
+
+import importlib
 from types import ModuleType
 
-from rsjax.data.readers import dota, nwpu, synthetic, vedai, voc
 from rsjax.errors import UserError, suggest
 
-READERS = {"vedai": vedai, "nwpu": nwpu, "dota": dota, "voc": voc, "synthetic": synthetic}
+READERS = (
+    "auto",
+    "vedai",
+    "nwpu",
+    "dota",
+    "dior",
+    "voc",
+    "coco",
+    "yolo",
+    "geo",
+    "tfds",
+    "synthetic",
+)
 
 
 def reader(name: str) -> ModuleType:
@@ -13,4 +28,5 @@ def reader(name: str) -> ModuleType:
         raise UserError(
             f"data.name={name} is not one of {', '.join(READERS)}. {suggest(name, READERS)}"
         )
-    return READERS[name]
+    # On demand, since some readers need libraries that are optional or slow to load.
+    return importlib.import_module(f"{__name__}.{name}")

@@ -15,13 +15,22 @@ from pathlib import Path
 from rsjax.config import DataConfig
 from rsjax.data.download import DownloadError, download_once
 from rsjax.data.images import IMAGE_SUFFIXES
-from rsjax.data.readers.folders import Listing, data_root, find_folder, wrong_layout
-from rsjax.data.readers.pairing import read_records
-from rsjax.data.readers.rows import make_objects, parse_numbers, read_names, read_rows
+from rsjax.data.readers.folders import Listing, find_folder, wrong_layout
+from rsjax.data.readers.published import fixed_root, read_list, read_records, unlisted
+from rsjax.data.readers.rows import (
+    Labels,
+    Place,
+    Row,
+    parse_each,
+    parse_numbers,
+    read_names,
+    read_rows,
+    split_fields,
+)
 from rsjax.data.records import Dataset, Record
-from rsjax.errors import UserError
+from rsjax.errors import Problem, UserError
 from rsjax.files import cache_dir
-from rsjax.structs import IR, RGB, Objects
+from rsjax.structs import IR, RGB
 
 CLASSES = {
     1: "car",
@@ -41,44 +50,44 @@ ARCHIVES = {
     "Annotations1024": ("Annotations1024.tar",),
     "Vehicules1024": tuple(f"Vehicules1024.tar.{piece:03}" for piece in range(1, 6)),
 }
-_LABELS: dict[float, int] = {number: label for label, number in enumerate(CLASSES)}
 _LAYOUT = "Annotations1024 and Vehicules1024 (or Annotations512 and Vehicules512)"
 _ROW = "cx cy orientation class fully_inside occluded x1 x2 x3 x4 y1 y2 y3 y4"
 
 
 def read(config: DataConfig) -> Dataset:
-    root = _download() if config.root is None else data_root(config, _LAYOUT)
+    root = _download() if config.root is None else fixed_root(config, _LAYOUT)
     labels, images = _largest_version(root)
 
     def pixels(name: str) -> tuple[Path, ...]:
         return images.path(f"{name}_co", ".png"), images.path(f"{name}_ir", ".png")
 
     def read_split(list_name: str) -> tuple[Record, ...]:
-        fold_list = labels.find(list_name)
-        if fold_list is None:
-            raise wrong_layout(labels.folder, f"the official list {list_name}.txt")
-        return read_records(_read_ids(fold_list), labels, read_objects, pixels)
+        return read_records(_ids(read_list(labels, list_name)), labels, parse, CLASS_NAMES, pixels)
 
     train, test = map(read_split, _list_names(config.fold))
-    return Dataset(CLASS_NAMES, BANDS, {"train": train, "test": test})
+    problems = unlisted(labels.folder, filter(str.isdecimal, labels.stems()), train + test)
+    splits = {"train": train, "test": test}
+    return Dataset(CLASS_NAMES, BANDS, splits, published=True, problems=problems)
 
 
-def read_objects(path: Path) -> Objects:
-    boxes, labels = [], []
-    for place, fields in read_rows(path):
-        if len(fields) != 14:
-            raise place.error(f"expected 14 fields, {_ROW}, found {len(fields)}")
-        x, y, _, number, _, _, *corners = parse_numbers(fields, place)
-        if number in DROPPED_CLASSES:
-            continue
-        if number not in _LABELS:
-            known = ", ".join(map(str, sorted([*CLASSES, *DROPPED_CLASSES])))
-            raise place.error(f"unknown class {fields[3]}", f"VEDAI's classes are {known}.")
-        # The paper's boxes sit on the annotated centre, which is not the middle of the corners.
-        half_width, half_height = ((max(v) - min(v)) / 2 for v in (corners[:4], corners[4:]))
-        boxes.append((x - half_width, y - half_height, x + half_width, y + half_height))
-        labels.append(_LABELS[number])
-    return make_objects(boxes, labels)
+def parse(path: Path) -> Labels:
+    return parse_each(path, read_rows(path), _parse_row)
+
+
+def _parse_row(line: str, place: Place) -> list[Row | Problem]:
+    fields = split_fields(line)
+    if len(fields) != 14:
+        raise place.error(f"expected 14 fields, {_ROW}, found {len(fields)}")
+    x, y, _, number, _, _, *corners = parse_numbers(fields, place)
+    if number in DROPPED_CLASSES:
+        return [place.problem("note", f"class {fields[3]} is rare, and dropped as in the paper.")]
+    if number not in CLASSES:
+        known = ", ".join(map(str, sorted([*CLASSES, *DROPPED_CLASSES])))
+        raise place.error(f"unknown class {fields[3]}", f"VEDAI's classes are {known}.")
+    # The paper's boxes sit on the annotated centre, which is not the middle of the corners.
+    half_width, half_height = ((max(v) - min(v)) / 2 for v in (corners[:4], corners[4:]))
+    box = (x - half_width, y - half_height, x + half_width, y + half_height)
+    return [Row(place.line, CLASSES[int(number)], box)]
 
 
 def _largest_version(root: Path) -> tuple[Listing, Listing]:
@@ -94,9 +103,9 @@ def _list_names(fold: int) -> tuple[str, str]:
     return f"fold{fold:02}", f"fold{fold:02}test"
 
 
-def _read_ids(fold_list: Path) -> list[str]:
+def _ids(listed: list[str]) -> list[str]:
     # A spreadsheet drops the leading zeros.
-    return [name.zfill(8) for name in read_names(fold_list)]
+    return [name.zfill(8) for name in listed]
 
 
 def _download() -> Path:
@@ -116,7 +125,7 @@ def _download() -> Path:
 def _required_files(root: Path) -> list[Path]:
     labels, images = (root / folder for folder in ARCHIVES)
     lists = [labels / f"{name}.txt" for fold in range(1, 11) for name in _list_names(fold)]
-    ids = sorted({name for path in lists if path.exists() for name in _read_ids(path)})
+    ids = sorted({name for path in lists if path.exists() for name in _ids(read_names(path))})
     return [
         *lists,
         *(labels / f"{name}.txt" for name in ids),

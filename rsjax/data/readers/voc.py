@@ -2,18 +2,19 @@
 
 A year's folder, such as `VOCdevkit/VOC2007`, holds `JPEGImages/<name>.jpg`,
 `Annotations/<name>.xml` and lists of names in `ImageSets/Main`. The 20 classes are alphabetical.
+Any other folder of such XML files is read as the user's own set, with its own classes.
 
 Corners are kept as the files have them. VOC counts both end pixels, so its boxes are one pixel
 wider and taller than x2 - x1 says; the `voc07` and `voc12` protocols add that pixel, which makes
 their overlaps the devkit's.
 """
 
-import hashlib
-from functools import partial
+import dataclasses
 from pathlib import Path
 
 from rsjax.config import DataConfig, Protocol
 from rsjax.data.images import IMAGE_SUFFIXES
+from rsjax.data.readers import loose, voc_xml
 from rsjax.data.readers.folders import (
     Listing,
     data_root,
@@ -23,11 +24,9 @@ from rsjax.data.readers.folders import (
     require_folder,
     wrong_layout,
 )
-from rsjax.data.readers.pairing import read_records
-from rsjax.data.readers.rows import Classes, read_names
-from rsjax.data.readers.voc_xml import read_objects
+from rsjax.data.readers.published import read_list, read_records, sampled_classes, unlisted
+from rsjax.data.readers.tree import search
 from rsjax.data.records import Dataset, Record
-from rsjax.progress import log
 from rsjax.structs import RGB
 
 BANDS = RGB
@@ -53,68 +52,73 @@ CLASS_NAMES = (
     "train",
     "tvmonitor",
 )
-TEST_EVERY = 5
+_FORMAT = loose.Format("VOC label files (.xml)", ".xml", voc_xml.recognises, voc_xml.parse)
 _LAYOUT = "VOCdevkit, or VOC2007 and VOC2012, or one year's Annotations, ImageSets and JPEGImages"
 
 
 def read(config: DataConfig) -> Dataset:
-    root = data_root(config, _LAYOUT)
-    years = _find_years(root)
-    protocol: Protocol
-    if "voc2007" in years and "voc2012" in years:
-        early, late = years["voc2007"], years["voc2012"]
-        train = _read_list(early, "trainval") + _read_list(late, "trainval")
-        test, protocol = _read_list(early, "test"), "voc07"
-    elif len(years) == 1:
-        ((name, year),) = years.items()
-        train, test = _split_one_year(year)
-        protocol = "voc07" if name == "voc2007" else "voc12"
-    else:
-        raise wrong_layout(root, _LAYOUT)
-    return Dataset(CLASS_NAMES, BANDS, {"train": train, "test": test}, protocols=(protocol,))
+    if (config.images, config.labels, config.ir) == (None, None, None):
+        root = data_root(config, _LAYOUT)
+        years = _find_years(root)
+        if years and all(map(_is_benchmark, years.values())):
+            return _read_benchmark(root, years)
+    return dataclasses.replace(loose.read(config, search(config), _FORMAT), protocols=("voc12",))
 
 
 def _find_years(root: Path) -> dict[str, Path]:
-    if find_folder(root, "Annotations"):
-        return {name_key(root.resolve().name): root}
-    folders = entries(find_folder(root, "VOCdevkit") or root)
+    folders = [root, *entries(find_folder(root, "VOCdevkit") or root)]
     # The devkit's own VOCcode folder is no year.
-    years = {name_key(folder.name): folder for folder in folders if folder.is_dir()}
-    return {name: folder for name, folder in years.items() if name.startswith("voc20")}
+    years = {name_key(folder.resolve().name): folder for folder in folders if folder.is_dir()}
+    return {
+        name: folder
+        for name, folder in years.items()
+        if name.startswith("voc20") and find_folder(folder, "Annotations")
+    }
 
 
-def _split_one_year(year: Path) -> tuple[tuple[Record, ...], tuple[Record, ...]]:
+def _is_benchmark(year: Path) -> bool:
+    """Many call their own set VOC2007, so most of VOC's classes must occur too."""
+    names = {name_key(name) for name in sampled_classes(_labels(year), voc_xml.parse)}
+    return 2 * len(names.intersection(CLASS_NAMES)) > len(CLASS_NAMES)
+
+
+def _read_benchmark(root: Path, years: dict[str, Path]) -> Dataset:
+    protocol: Protocol
+    if "voc2007" in years and "voc2012" in years:
+        early, late = years["voc2007"], years["voc2012"]
+        train = _read_split(early, "trainval") + _read_split(late, "trainval")
+        splits, protocol = {"train": train, "test": _read_split(early, "test")}, "voc07"
+    elif len(years) == 1:
+        ((name, year),) = years.items()
+        splits, protocol = _split_one_year(year), "voc07" if name == "voc2007" else "voc12"
+    else:
+        raise wrong_layout(root, _LAYOUT)
+    stems = [stem for year in years.values() for stem in _labels(year).stems()]
+    problems = unlisted(root, stems, (record for split in splits.values() for record in split))
+    return Dataset(CLASS_NAMES, BANDS, splits, (protocol,), published=True, problems=problems)
+
+
+def _split_one_year(year: Path) -> dict[str, tuple[Record, ...]]:
     lists = _lists(year)
     for train, test in (("train", "val"), ("trainval", "test"), ("train", "test")):
         if lists.find(train) and lists.find(test):
-            return _read_list(year, train), _read_list(year, test)
+            return {"train": _read_split(year, train), "test": _read_split(year, test)}
     if len(lists.stems()) != 1:
         raise wrong_layout(lists.folder, "train.txt and val.txt, or a single list")
-    (only_list,) = lists.stems()
-    records = _read_list(year, only_list)
-    held_out = tuple(record for record in records if _is_held_out(record.name))
-    log.info(
-        f"{lists.find(only_list)} is the only list, so {len(held_out)} of its {len(records)} "
-        "images, chosen by a hash of their names, are the test split."
-    )
-    return tuple(record for record in records if not _is_held_out(record.name)), held_out
-
-
-def _is_held_out(name: str) -> bool:
-    """Depends on the name alone, so adding images moves none between the splits."""
-    return int(hashlib.sha256(name.encode()).hexdigest(), 16) % TEST_EVERY == 0
+    return {"train": _read_split(year, *lists.stems())}
 
 
 def _lists(year: Path) -> Listing:
     return Listing(require_folder(require_folder(year, "ImageSets"), "Main"), [".txt"])
 
 
-def _read_list(year: Path, list_name: str) -> tuple[Record, ...]:
-    lists = _lists(year)
-    path = lists.find(list_name)
-    if path is None:
-        raise wrong_layout(lists.folder, f"the list {list_name}.txt")
+def _labels(year: Path) -> Listing:
+    return Listing(require_folder(year, "Annotations"), [".xml"])
+
+
+def _read_split(year: Path, list_name: str) -> tuple[Record, ...]:
+    names = read_list(_lists(year), list_name)
     images = Listing(require_folder(year, "JPEGImages"), IMAGE_SUFFIXES)
-    labels = Listing(require_folder(year, "Annotations"), [".xml"])
-    parse = partial(read_objects, classes=Classes(CLASS_NAMES))
-    return read_records(read_names(path), labels, parse, lambda name: (images.path(name, ".jpg"),))
+    return read_records(
+        names, _labels(year), voc_xml.parse, CLASS_NAMES, lambda name: (images.path(name, ".jpg"),)
+    )

@@ -3,7 +3,7 @@ import pytest
 from rsjax.config import DataConfig
 from rsjax.data.readers import dota
 from rsjax.errors import UserError
-from tests.data.readers.layouts import counts, names, write
+from tests.data.readers.layouts import assert_one, counts, names, split_names, write
 
 DIAMOND = "5 -1 10.5 5 5 9 0 5"
 FILES = {
@@ -25,7 +25,9 @@ def test_reads_polygons_their_rectangles_and_flags(tmp_path):
     assert train.objects.boxes.tolist() == [[0, -1, 10.5, 9]] * 3
     assert train.objects.labels.tolist() == [0, 9, 2]
     assert train.objects.difficult.tolist() == [False, True, False]
-    assert test.objects.polygons.shape == (0, 4, 2)
+    assert train.objects.lines.tolist() == [3, 4, 5]
+    assert test.objects.boxes.shape == (0, 4)
+    assert dataset.published
     assert len(dataset.class_names) == 15
     assert dataset.protocols == ("dota", "coco_uncapped")
 
@@ -36,11 +38,12 @@ def test_later_classes_are_appended_only_if_they_occur(tmp_path):
     assert dataset.splits["test"][0].objects.labels.tolist() == [15]
 
 
-def test_keeps_unpaired_images_and_labels(tmp_path, caplog):
+def test_keeps_unpaired_images_and_labels(tmp_path):
     extra = {"val/images/P3.png": "", "val/labelTxt/P4.txt": f"{DIAMOND} ship 0"}
-    test = dota.read(write(tmp_path, FILES | extra)).splits["test"]
+    dataset = dota.read(write(tmp_path, FILES | extra))
+    test = dataset.splits["test"]
     assert names(test) == ["P2", "P3", "P4"]
-    assert "no objects: P3" in caplog.text
+    assert_one(dataset, r"P3\.png: it has no label file", "warning")
     assert test[2].pixels == (tmp_path / "val/images/P4.png",)
 
 
@@ -48,7 +51,9 @@ def test_keeps_unpaired_images_and_labels(tmp_path, caplog):
     ("row", "cause"),
     [
         ("1 2 3 4 plane 0", "expected 8 coordinates"),
-        (f"{DIAMOND} 3 0", "expected 8 coordinates"),
+        (f"{DIAMOND} 3 0", "unknown class '3'"),
+        (f"{DIAMOND} 3 plane", "expected 8 coordinates"),
+        (f"{DIAMOND} plane 737", "expected 8 coordinates"),
         (f"{DIAMOND} plane 0 1", "expected 8 coordinates"),
         (f"gsd:0.1 {DIAMOND} plane 0", "expected 8 coordinates"),
         (f"{DIAMOND} plain 0", r"unknown class 'plain'\. Did you mean plane"),
@@ -56,15 +61,26 @@ def test_keeps_unpaired_images_and_labels(tmp_path, caplog):
     ],
 )
 def test_a_broken_row_names_file_line_and_cause(tmp_path, row, cause):
-    config = write(tmp_path, FILES | {"val/labelTxt/P2.txt": f"gsd:1\n{row}"})
-    with pytest.raises(UserError, match=rf"P2\.txt, line 2: {cause}"):
-        dota.read(config)
+    text = f"gsd:1\n{row}\n{DIAMOND} ship"
+    dataset = dota.read(write(tmp_path, FILES | {"val/labelTxt/P2.txt": text}))
+    assert_one(dataset, rf"P2\.txt, line 2: {cause}")
+    assert dataset.splits["test"][0].objects.lines.tolist() == [3]
 
 
-def test_a_missing_split_is_named(tmp_path):
-    files = {name: text for name, text in FILES.items() if name.startswith("train")}
-    with pytest.raises(UserError, match=r'Expected a folder "val" .* found train'):
-        dota.read(write(tmp_path, files))
+@pytest.mark.parametrize("stem", ["P1", "field"])
+def test_a_users_own_classes_come_from_the_data(tmp_path, stem):
+    rows = f"{DIAMOND} tree 0\n{DIAMOND} Boeing 737 1\n{DIAMOND} F-16"
+    files = {name.replace("P1", stem): text for name, text in FILES.items()}
+    dataset = dota.read(write(tmp_path, files | {f"train/labelTxt/{stem}.txt": rows}))
+    assert dataset.class_names == ("Boeing 737", "F-16", "tree")
+    assert dataset.splits["train"][0].objects.labels.tolist() == [2, 0, 1]
+    assert split_names(dataset) == {"train": [stem], "validation": ["P2"]}
+    assert not dataset.published and dataset.bands is None
+
+
+def test_a_folder_without_labels_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"Expected DOTA label files .* found 1 \.png"):
+        dota.read(write(tmp_path, {"train/images/P1.png": ""}))
 
 
 @pytest.mark.realdata

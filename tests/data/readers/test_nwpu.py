@@ -3,7 +3,7 @@ import pytest
 from rsjax.config import DataConfig
 from rsjax.data.readers import nwpu
 from rsjax.errors import UserError
-from tests.data.readers.layouts import counts, names, write
+from tests.data.readers.layouts import assert_one, counts, names, write
 
 FILES = {
     "positive image set/004.jpg": "",
@@ -34,12 +34,13 @@ def test_finds_files_whatever_their_case_and_skips_hidden_ones(tmp_path):
     assert record.objects.labels.tolist() == [1]
 
 
-def test_keeps_unpaired_images_and_labels(tmp_path, caplog):
+def test_keeps_unpaired_images_and_labels(tmp_path):
     extra = {"positive image set/006.jpg": "", "ground truth/007.txt": "(1,2),(3,4),2"}
-    train = nwpu.read(write(tmp_path, FILES | extra)).splits["train"]
+    dataset = nwpu.read(write(tmp_path, FILES | extra))
+    train = dataset.splits["train"]
     assert names(train) == ["004", "006", "007"]
     assert train[1].label_file is None
-    assert "no label file for 1 of 4 images" in caplog.text and "006" in caplog.text
+    assert_one(dataset, r"006\.jpg: it has no label file", "warning")
     assert train[2].pixels == (tmp_path / "positive image set/007.jpg",)
 
 
@@ -58,8 +59,14 @@ def test_keeps_unpaired_images_and_labels(tmp_path, caplog):
 )
 def test_a_broken_row_names_file_line_and_cause(tmp_path, row, cause):
     config = write(tmp_path, FILES | {"ground truth/005.txt": f"(1,2),(3,4),1\n\n{row}\n"})
-    with pytest.raises(UserError, match=rf"005\.txt, line 3: {cause}"):
-        nwpu.read(config)
+    dataset = nwpu.read(config)
+    assert_one(dataset, rf"005\.txt, line 3: {cause}")
+    assert counts(dataset.splits["test"]) == (1, 1, 0)
+
+
+def test_separate_images_are_refused_rather_than_ignored(tmp_path):
+    with pytest.raises(UserError, match=r"data\.images does not apply"):
+        nwpu.read(write(tmp_path, FILES, images="elsewhere"))
 
 
 @pytest.mark.parametrize(

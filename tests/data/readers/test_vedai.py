@@ -5,7 +5,7 @@ import pytest
 from rsjax.config import DataConfig
 from rsjax.data.readers import vedai
 from rsjax.errors import UserError
-from tests.data.readers.layouts import counts, names, write
+from tests.data.readers.layouts import assert_one, counts, names, write
 
 
 def row(raw_class):
@@ -30,6 +30,8 @@ def test_boxes_sit_on_the_annotated_centre_and_rare_classes_go(tmp_path):
     (record,) = dataset.splits["train"]
     assert record.objects.boxes.tolist() == [[2.5, -2, 22.5, 8]] * 2
     assert [dataset.class_names[label] for label in record.objects.labels] == ["pickup", "van"]
+    assert [(p.severity, p.line) for p in record.problems] == [("note", 2), ("note", 3)]
+    assert "00000003" in dataset.problems[0].message
     assert dataset.bands == ("red", "green", "blue", "ir")
     assert [path.name for path in record.pixels] == ["00000001_co.PNG", "00000001_ir.png"]
 
@@ -61,13 +63,17 @@ def test_labels_of_one_size_never_go_with_images_of_the_other(tmp_path):
     [
         ("00000002", "0 0.5 0.5 0.1 0.1", "line 1: expected 14 fields"),
         ("00000002", row(1) + row(3), "line 2: unknown class 3"),
-        ("fold01", "00000001\n00000001", "line 2: 00000001 is already on line 1"),
     ],
 )
 def test_a_broken_file_is_named(tmp_path, name, text, message):
     config = write(tmp_path, version(1024) | {f"Annotations1024/{name}.txt": text})
-    with pytest.raises(UserError, match=rf"{name}\.txt, {message}"):
-        vedai.read(config)
+    assert_one(vedai.read(config), rf"{name}\.txt, {message}")
+
+
+def test_a_list_that_repeats_an_image_is_refused(tmp_path):
+    files = version(1024) | {"Annotations1024/fold01.txt": "00000001\n00000001"}
+    with pytest.raises(UserError, match=r"fold01\.txt, line 2: 00000001 is already on line 1"):
+        vedai.read(write(tmp_path, files))
 
 
 @pytest.mark.realdata
@@ -83,9 +89,8 @@ def test_real_counts(real_data):
 def test_real_counts_by_class(real_data):
     labels, refused = Counter(), 0
     for path in (real_data / "vedai/Annotations1024").glob("0*.txt"):
-        try:
-            labels.update(vedai.read_objects(path).labels.tolist())
-        except UserError:
-            refused += 1
-    assert [labels[label] for label in range(8)] == [1377, 955, 397, 307, 204, 190, 171, 101]
+        rows, found, _ = vedai.parse(path)
+        labels.update(row.class_name for row in rows)
+        refused += any(problem.severity == "error" for problem in found)
+    assert [labels[name] for name in vedai.CLASS_NAMES] == [1377, 955, 397, 307, 204, 190, 171, 101]
     assert refused == 4

@@ -1,5 +1,3 @@
-import logging
-
 import numpy as np
 import pytest
 
@@ -8,7 +6,7 @@ from rsjax.data.readers import voc
 from rsjax.errors import UserError
 from rsjax.metrics import score
 from rsjax.structs import Found
-from tests.data.readers.layouts import counts, names, write
+from tests.data.readers.layouts import assert_one, counts, names, split_names, write
 
 XML = """<annotation>
 <object>
@@ -22,8 +20,12 @@ XML = """<annotation>
 </annotation>"""
 
 
+EVERY_CLASS = "".join(XML.replace("tvmonitor", name)[12:-13] for name in voc.CLASS_NAMES)
+
+
 def year(folder, xml=XML, **lists):
     files = {f"{folder}/JPEGImages/other.jpg": ""}
+    files[f"{folder}/Annotations/other.xml"] = f"<annotation>{EVERY_CLASS}</annotation>"
     for list_name, listed in lists.items():
         files[f"{folder}/ImageSets/Main/{list_name}.txt"] = "\r\n".join(listed)
         files |= {f"{folder}/Annotations/{name}.xml": xml for name in listed}
@@ -50,6 +52,8 @@ def test_the_root_decides_the_splits(tmp_path, root, train, test, protocol):
     assert names(dataset.splits["train"]) == list(train)
     assert names(dataset.splits["test"]) == list(test)
     assert dataset.protocols == (protocol,)
+    assert dataset.published
+    assert_one(dataset, "in no split's list.*other", "note")
 
 
 def test_reads_objects_but_not_their_parts(tmp_path):
@@ -73,15 +77,30 @@ def test_listed_names_may_hold_spaces(tmp_path):
     assert counts(voc.read(config).splits["train"]) == (1, 2, 1)
 
 
-def test_a_single_list_is_split_by_name_alone(tmp_path, caplog):
-    caplog.set_level(logging.INFO, "rsjax")
-    listed = [f"{number:06}" for number in range(200)]
-    whole = voc.read(write(tmp_path / "whole", year("VOC2012", default=listed))).splits
-    half = voc.read(write(tmp_path / "half", year("VOC2012", default=listed[::-2]))).splits
-    assert sorted(names(whole["train"] + whole["test"])) == listed
-    assert 30 <= len(whole["test"]) <= 50
-    assert set(names(half["test"])) == set(names(whole["test"])) & set(listed[::-2])
-    assert "default.txt is the only list" in caplog.text
+def test_a_single_list_gives_no_split(tmp_path):
+    dataset = voc.read(write(tmp_path, year("VOC2012", default="abc")))
+    assert split_names(dataset) == {"train": ["a", "b", "c"]}
+
+
+def test_a_users_set_laid_out_as_voc_has_its_own_classes(tmp_path):
+    files = year(
+        "VOC2007", XML.replace("tvmonitor", "Tree"), trainval="ab", train="a", val="b", test="c"
+    )
+    del files["VOC2007/Annotations/other.xml"]
+    files |= {f"VOC2007/JPEGImages/{name}.png": "" for name in "abc"}
+    dataset = voc.read(write(tmp_path, files | {"VOC2007/SegmentationClass/a.png": ""}))
+    assert dataset.class_names == ("Person", "Tree") and not dataset.published
+    assert split_names(dataset) == {"train": ["a"], "validation": ["b"], "test": ["c"]}
+    assert dataset.splits["train"][0].pixels == (tmp_path / "VOC2007/JPEGImages/a.png",)
+
+
+def test_a_scene_with_its_xml_beside_it(tmp_path):
+    size = "<annotation><size><width>40</width><height>30.0</height></size>"
+    files = {"a.tif": "", "a.xml": XML.replace("<annotation>", size), "a.tif.aux.xml": "<PAM/>"}
+    dataset = voc.read(write(tmp_path, files))
+    (record,) = dataset.splits["train"]
+    assert (record.stated_size, record.objects.lines.tolist()) == ((40, 30), [2, 8])
+    assert_one(dataset, r"a\.tif\.aux\.xml", "note")
 
 
 @pytest.mark.parametrize(
@@ -92,23 +111,24 @@ def test_a_single_list_is_split_by_name_alone(tmp_path, caplog):
         ("4.5", "NaN", "line 9: 'NaN' is not a finite number"),
         ("<ymin>5</ymin>", "", "line 9: expected one <ymin> in <bndbox>, found 0"),
         ("<difficult>1", "<difficult>maybe", "line 8: 'maybe' is not a number"),
+        ("tvmonitor", "", "line 8: the object's <name> is empty"),
+        ("</annotation>", "<bndbox/></annotation>", "line 10: a <bndbox> is outside"),
         ("</annotation>", "", "line 10: not valid XML"),
         ("annotation>", "annotations>", "line 1: expected <annotation>"),
         ("<annotation>", '<?xml version="1.0" encoding="x"?><annotation>', "line 1: unsupported"),
     ],
 )
 def test_a_broken_file_names_line_and_cause(tmp_path, old, new, message):
-    config = write(tmp_path, year("VOC2012", XML.replace(old, new), train="a", val="b"))
-    with pytest.raises(UserError, match=rf"a\.xml, {message}"):
-        voc.read(config)
+    config = write(tmp_path, year("VOC2012", XML.replace(old, new), default="a"))
+    assert_one(voc.read(config), rf"a\.xml, {message}")
 
 
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"photos/a.jpg": ""}, "Expected VOCdevkit.* found photos"),
+        ({"photos/a.jpg": ""}, "Expected VOC label files.* found 1 .jpg"),
         (year("VOC2012", one="a", two="b"), "Expected train.txt and val.txt.* found one.txt"),
-        (year("VOC2007", trainval="a") | year("VOC2012", trainval="b"), "the list test.txt"),
+        (year("VOC2007", trainval="a") | year("VOC2012", trainval="b"), "official list test.txt"),
     ],
 )
 def test_a_wrong_layout_says_what_was_found(tmp_path, files, message):
@@ -119,5 +139,4 @@ def test_a_wrong_layout_says_what_was_found(tmp_path, files, message):
 @pytest.mark.realdata
 def test_real_counts(real_data):
     splits = voc.read(DataConfig(root=str(real_data / "voc"))).splits
-    assert counts(splits["train"] + splits["test"]) == (100, 273, 38)
-    assert len(splits["test"]) == 15
+    assert list(splits) == ["train"] and counts(splits["train"]) == (100, 273, 38)
