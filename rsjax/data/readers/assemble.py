@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rsjax.data.readers.folders import name_key
+from rsjax.data.readers.folders import composed, name_key
 from rsjax.data.readers.rows import Labels, Row
 from rsjax.data.records import Record
 from rsjax.errors import Problem, suggest
@@ -19,11 +19,12 @@ class Classes:
     """Class names to labels: as spelled, or else whatever their letter case and hyphens."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self.names = tuple(dict.fromkeys(names))
+        self.names = tuple(dict.fromkeys(map(composed, names)))
         self._exact = {name: label for label, name in enumerate(self.names)}
         self._loose = {name_key(name): label for label, name in enumerate(self.names)}
 
     def label(self, name: str) -> int | None:
+        name = composed(name)
         return self._exact[name] if name in self._exact else self._loose.get(name_key(name))
 
     def lookalikes(self) -> list[Problem]:

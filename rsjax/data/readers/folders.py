@@ -1,5 +1,6 @@
 """Finding a data set's folders and files, whatever their letter case."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -39,6 +40,11 @@ def wrong_layout(folder: Path, expected: str) -> UserError:
         f"Expected {expected} in {folder}, but found {found}. "
         "Check data.root, and that the data set is fully unpacked."
     )
+
+
+def composed(name: str) -> str:
+    """One spelling for an accented letter, which macOS writes as two characters."""
+    return unicodedata.normalize("NFC", name)
 
 
 def name_key(name: str) -> str:

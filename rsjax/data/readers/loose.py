@@ -11,7 +11,7 @@ from rsjax.data.readers.assemble import Classes, make_record
 from rsjax.data.readers.matching import pair
 from rsjax.data.readers.modalities import Modalities, separate
 from rsjax.data.readers.rows import Labels, Parser, read_labels
-from rsjax.data.readers.splits import assign, find_lists, in_no_split, is_list, settle
+from rsjax.data.readers.splits import assign, empty_lists, find_lists, in_no_split, is_list, settle
 from rsjax.data.readers.tree import CONTENT_WORDS, File, Tree, left_out, nothing_found
 from rsjax.data.records import Dataset, Record
 from rsjax.errors import Problem
@@ -52,7 +52,8 @@ def read(
     if not label_files:
         raise nothing_found(tree, form.description)
     images = list(dict.fromkeys([*modalities.images, *label_files]))
-    assigned, named = assign(images, declared or find_lists(tree.files), tree.root, label_files)
+    declared = declared or find_lists(tree.files)
+    assigned, named = assign(images, declared, tree.root, label_files)
 
     # Masks, previews and unlabelled test images must not pass for background.
     labelled_folders = {image.folders for image in label_files}
@@ -77,6 +78,7 @@ def read(
     problems = [
         *left_out(strangers, "having no image and no labels of this format", harmless=True),
         *left_out(unlabelled, "since no image in the folder has a label file"),
+        *empty_lists(declared),
         *in_no_split(label_files.get(image, image) for image in rest),
     ]
     class_names = form.class_names(occurring)

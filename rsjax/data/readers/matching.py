@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 
+from rsjax.data.readers.folders import composed
 from rsjax.data.readers.tree import CONTENT_WORDS, File
 from rsjax.errors import UserError
 
@@ -66,7 +67,7 @@ class Index:
         for file in files:
             self._parents.add(file.folders[-1:])
             self._splits.add(file.split)
-            for stem in {file.key, file.stem.casefold()}:
+            for stem in {file.key, composed(file.stem).casefold()}:
                 for start in range(len(file.folders) + 1):
                     self._by_ending[(*file.folders[start:], stem)].append(file)
 

@@ -90,5 +90,11 @@ def settle(
     return {name: named[name] for name in ("train", "validation", "test") if name in named}, rest
 
 
+def empty_lists(declared: Mapping[str, Sequence[Path]]) -> list[Problem]:
+    paths = [path for sources in declared.values() for path in sources if path.is_file()]
+    message = "the list names no image, so it is ignored."
+    return [Problem("warning", str(path), None, message) for path in paths if not read_names(path)]
+
+
 def in_no_split(files: Iterable[File]) -> list[Problem]:
     return left_out(files, "being in no split")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rsjax.config import DataConfig
 from rsjax.data.images import IMAGE_SUFFIXES
-from rsjax.data.readers.folders import abridged, data_root
+from rsjax.data.readers.folders import abridged, composed, data_root
 from rsjax.errors import Problem, UserError
 
 SPLITS = {
@@ -115,7 +115,7 @@ def _walk(folder: str, folders: tuple[str, ...], above: frozenset[str]) -> Itera
 
 def make_file(path: str, folders: tuple[str, ...], name: str) -> File:
     stem, suffix = os.path.splitext(name)
-    key, suffix = stem.casefold(), suffix.lower()
+    key, suffix = composed(stem).casefold(), suffix.lower()
     if suffix not in IMAGE_SUFFIXES and key.endswith(IMAGE_SUFFIXES):  # As in a.jpg.xml.
         key = key.rpartition(".")[0]
     return File(path, folders, stem, suffix, key)
@@ -128,7 +128,7 @@ def named_file(text: str) -> File:
     folders = tuple(parent.casefold() for parent in parents if parent not in ("", ".", ".."))
     if name.lower().endswith(IMAGE_SUFFIXES):
         return make_file(path, folders, name)
-    return File(path, folders, name, "", name.casefold())
+    return File(path, folders, name, "", composed(name).casefold())
 
 
 def with_suffix(files: Iterable[File], suffixes: Collection[str]) -> list[File]:

@@ -104,6 +104,19 @@ def test_lists_name_splits_and_the_rest_is_reported(tmp_path):
     assert "in no split: c.txt" in problems(dataset, "warning")[0]
 
 
+def test_an_empty_list_is_reported(tmp_path):
+    dataset = read(tmp_path, "a.png a.txt", {"val.txt": ""})
+    assert_one(dataset, r"val\.txt: the list names no image", "warning")
+
+
+def test_accents_match_however_they_are_encoded(tmp_path):
+    texts = {"train.txt": "e\u0301.png", "classes.txt": "e\u0301"}
+    dataset = read(tmp_path, "\xe9.png e\u0301.txt", texts)
+    (record,) = dataset.splits["train"]
+    assert record.pixels[0].exists() and record.objects.labels.tolist() == [0]
+    assert dataset.class_names == ("\xe9",)
+
+
 def test_a_folder_with_no_labels_is_not_background(tmp_path):
     dataset = read(tmp_path, "train/a.png train/a.txt test/b.png", {"notes.txt": "Flown in May."})
     assert split_names(dataset) == {"train": ["a"]}
