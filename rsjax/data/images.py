@@ -19,6 +19,7 @@ from rsjax.data.band_roles import band_roles, looks_like_mask
 from rsjax.data.extras import needs_geo
 from rsjax.data.records import Header, Raster, Window
 from rsjax.errors import UserError
+from rsjax.structs import RGB
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 MOST_PIXELS = 30_000**2
@@ -134,7 +135,7 @@ def _read_raster(path: Path, driver: str, decode: bool) -> tuple[Header, Raster 
 def _read_8bit(image: Image.Image, decode: bool) -> tuple[Header, Raster | None]:
     mode = "L" if Image.getmodebase(image.mode) == "L" else "RGB"
     has_alpha = image.has_transparency_data
-    bands = ("grey",) if mode == "L" else ("red", "green", "blue")
+    bands: tuple[str, ...] = ("grey",) if mode == "L" else RGB
     raster = None
     if decode or has_alpha:
         mode += "A" * has_alpha
