@@ -61,6 +61,8 @@ class DataConfig(Section):
     split_seed: NonNegativeInt = 0
     ground_resolution: PositiveFloat | None = None
     """Metres per pixel that rasters are brought to; by default the training scenes' median."""
+    fit_anchors: bool = False
+    """Whether a detector that has anchors fits them to the training boxes."""
     cache_gb: NonNegativeFloat = 100.0
     """The most disk that a streamed set's decoded pixels may take."""
     fold: Annotated[int, Field(ge=1, le=10)] = 1
@@ -102,6 +104,8 @@ class AugmentConfig(Section):
     """The sides that a crop picks from, as fractions of `data.image_size`."""
     flip: bool = True
     turns: bool = False
+    rotation: Fraction = 0.0
+    """The share of samples that are turned by any angle."""
     colour: Literal["hsv", "jitter", "none"] = "hsv"
     colour_strength: Fraction = 1.0
     reduce: Literal["mean", "corners"] = "mean"
@@ -117,6 +121,8 @@ class AugmentConfig(Section):
 class TrainConfig(Section):
     epochs: PositiveInt = 40
     steps: PositiveInt | None = None
+    least_steps: NonNegativeInt = 0
+    """A floor under `epochs`, for a small set."""
     batch_size: PositiveInt = 16
     group_size: PositiveInt = 8
     """Images that share BatchNorm statistics and loss normalisers; at most the batch."""

@@ -25,6 +25,7 @@ Flat = dict[str, Any]  # Keyed as on the command line: "data.root".
 CODE = "<code>"
 """Marks, in a saved config, where a config file gave a class or a function."""
 
+_BY_EPOCHS: Flat = {"train.steps": None, "train.least_steps": 0}
 _PACKAGE = Path(__file__).parent
 # A wheel holds the configs inside the package, and a checkout beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -53,7 +54,7 @@ def resolve(values: Flat, overrides: Mapping[str, Any] | None = None) -> Config:
     merged = flatten_dict(detector.defaults(recipe), sep=".")
     for layer in (values, typed):
         # Steps override epochs, but not epochs that were asked for later.
-        merged |= {"train.steps": None} | layer if "train.epochs" in layer else layer
+        merged |= _BY_EPOCHS | layer if "train.epochs" in layer else layer
     try:
         config = schema.model_validate(unflatten_dict(merged, sep="."))
     except pydantic.ValidationError as error:
@@ -142,8 +143,8 @@ def _parse(value: Any, kind: Any) -> Any:
     try:
         parsed = ast.literal_eval(value)
     except (ValueError, SyntaxError):
-        words = value.strip("()[]").replace(",", " ").split()
-        return tuple(words) if many else value
+        words = (word.strip() for word in value.strip("()[]").split(","))
+        return tuple(filter(None, words)) if many else value
     return (parsed,) if many and not isinstance(parsed, tuple | list) else parsed
 
 

@@ -25,7 +25,7 @@ def describe(detector: Detector) -> dict[str, Any]:
     kept = without_train_only(shapes)
     params: collections.Counter[str] = collections.Counter()
     for path, value in flatten_dict(kept["params"]).items():
-        params["/".join(path[:-1][:_LAYER_DEPTH])] += value.size
+        params["/".join(path[:-1][:_LAYER_DEPTH])] += int(value.size)
 
     forward = functools.partial(plain.network.apply, train=False)
     macs: collections.Counter[str] = collections.Counter()
@@ -34,14 +34,14 @@ def describe(detector: Detector) -> dict[str, Any]:
         macs[next((owner for owner in owners if owner in params), "")] += count
 
     # Folding turns a BatchNorm's scale and shift into one bias.
-    channels = count_parameters(kept["batch_stats"]) // 2
+    channels = int(count_parameters(kept["batch_stats"])) // 2
     return {
         "image_size": detector.task.image_size,
         "bands": detector.bands,
         "classes": len(detector.task.class_names),
         "params": params.total(),
         "params_folded": params.total() - channels,
-        "params_train_only": count_parameters(shapes["params"].get(TRAIN_ONLY, {})),
+        "params_train_only": int(count_parameters(shapes["params"].get(TRAIN_ONLY, {}))),
         "gmacs": macs.total() / 1e9,
         "layers": [
             {"name": name, "params": params[name], "gmacs": macs[name] / 1e9}

@@ -1,93 +1,69 @@
 """Scores a model on a split, and says everything that qualifies the score."""
 
-import dataclasses
-from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
 from rsjax import metrics
-from rsjax.config import DataConfig, Protocol
-from rsjax.data.images import IMAGE_SUFFIXES
-from rsjax.data.readers.rows import read_names
-from rsjax.data.records import Dataset
-from rsjax.data.scenes import Split, in_threads, load_split, require_decodable
+from rsjax.config import Protocol
+from rsjax.data import areas
+from rsjax.data.load import Data, Split
+from rsjax.data.readers.folders import name_key
+from rsjax.data.scenes import Scene
 from rsjax.data.views import objects_by_view
 from rsjax.errors import UserError
+from rsjax.inference.engine import Result
 from rsjax.inference.model import Model
 from rsjax.metrics.table import format_scores
 from rsjax.progress import progress
 from rsjax.structs import Found, Objects
+from rsjax.threads import in_threads
 
 Results = dict[str, Any]
 
 
-def scored_split(dataset: Dataset, name: str, config: DataConfig) -> Split:
-    """A split without the images of `data.exclude`, every one of them known to decode."""
-    records = dataset.splits.get(name, ())
-    if config.exclude is not None:
-        listed = {_image_name(line) for line in read_names(Path(config.exclude).expanduser())}
-        known = {_image_name(r.name) for split in dataset.splits.values() for r in split}
-        if unknown := sorted(listed - known):
-            raise UserError(
-                f"{config.exclude} lists {unknown[0]}, which is not an image of this data set. "
-                "It should hold one image name a line."
-            )
-        records = tuple(record for record in records if _image_name(record.name) not in listed)
-    split = load_split(dataclasses.replace(dataset, splits={name: records}), name, config)
-    require_decodable(split)
-    return dataclasses.replace(split, excluded=len(dataset.splits.get(name, ())) - len(records))
-
-
-def check_compatible(model: Model, dataset: Dataset) -> None:
-    if absent := [band for band in model.bands if band not in dataset.bands]:
-        raise UserError(f"The model reads the band {absent[0]}, which this data set does not have.")
-    if max(_class_map(model, dataset)) < 0:
-        raise UserError(
-            f"The model's classes ({', '.join(model.class_names)}) and the data's "
-            f"({', '.join(dataset.class_names)}) have no name in common."
-        )
-
-
-def evaluate(model: Model, dataset: Dataset, split: Split) -> Results:
+def evaluate(model: Model, data: Data, split: Split) -> Results:
     """The content of `results.json`. Classes are matched by name."""
-    stream = model.engine().run(in_threads(lambda scene: scene.read(model.bands), split.scenes))
-    results = list(progress(f"Scoring {split.name} images", stream, total=len(split.scenes)))
-    own: tuple[Protocol, ...] = ("coco", *dataset.protocols, *model.detector.protocols)
+    to_data = _class_map(model, data)
+    own: tuple[Protocol, ...] = ("coco", *data.protocols, *model.detector.protocols)
     protocols = model.config.eval.protocols or tuple(dict.fromkeys(own))
-    to_data = np.array(_class_map(model, dataset))
+    stream = model.engine().run(in_threads(lambda s: model.intake.open(s.picture), split.scenes))
+    results = list(progress(f"Scoring {split.name} images", stream, total=len(split.scenes)))
 
-    def scores(truths: list[Objects], found: list[Found]) -> Results:
-        renamed = [
-            f._replace(labels=to_data[f.labels]).select(to_data[f.labels] >= 0) for f in found
+    def counted(scene: Scene, found: Found) -> Found:
+        found = found._replace(labels=to_data[found.labels]).select(to_data[found.labels] >= 0)
+        return found if scene.area is None else found.select(areas.holds(scene.area, found.boxes))
+
+    def tiles_of(scene: Scene, result: Result) -> list[tuple[Objects, Found]]:
+        truths, with_empty = (
+            objects_by_view(scene.objects, result.views),
+            model.config.data.keep_empty,
+        )
+        return [
+            (truth, counted(scene, found))
+            for view, truth, found in zip(result.views, truths, result.by_view, strict=True)
+            if len(truth.boxes) or (with_empty and areas.reaches(scene.area, view.window))
         ]
-        names = dataset.class_names
-        return {p: metrics.score(p, truths, renamed, names) for p in protocols if truths}
 
-    truths = [scene.objects for scene in split.scenes]
+    def scored(pairs: list[tuple[Objects, Found]]) -> Results:
+        truths, found = [truth for truth, _ in pairs], [found for _, found in pairs]
+        scores = {p: metrics.score(p, truths, found, data.class_names) for p in protocols if pairs}
+        return {"images": len(pairs), "scores": scores}
+
+    both = list(zip(split.scenes, results, strict=True))
     cuts = [result.cut for result in results if result.cut > model.config.suppress.min_score]
     summary = {
         "step": model.step,
         "split": split.name,
-        "images": len(split.scenes),
-        "partial": split.missing > 0,
-        "missing_images": split.missing,
+        **scored([(scene.objects, counted(scene, result.found)) for scene, result in both]),
+        "partial": bool(split.missing),
+        "missing_images": len(split.missing),
         "excluded_images": split.excluded,
-        "trained_on_images": sum(scene.digest in model.training_images for scene in split.scenes),
+        "trained_on_images": sum(scene.is_in(model.training_images) for scene in split.scenes),
         "caps": {"images_cut": len(cuts), "best_score_cut": max(cuts, default=0.0)},
-        "scores": scores(truths, [result.found for result in results]),
     }
     if model.config.data.resize == "tile":
-        tiles = [
-            (objects, found)
-            for truth, result in zip(truths, results, strict=True)
-            for objects, found in zip(
-                objects_by_view(truth, result.views), result.by_view, strict=True
-            )
-            if model.config.data.keep_empty or len(objects.boxes)
-        ]
-        by_tile = scores([objects for objects, _ in tiles], [found for _, found in tiles])
-        summary["tiles"] = {"images": len(tiles), "scores": by_tile}
+        summary["tiles"] = scored([tile for pair in both for tile in tiles_of(*pair)])
     return summary
 
 
@@ -122,13 +98,14 @@ def format_results(results: Results) -> str:
     return "\n".join([*lines, *caveats(results)])
 
 
-def _class_map(model: Model, dataset: Dataset) -> list[int]:
+def _class_map(model: Model, data: Data) -> np.ndarray:
     """The data's index for each of the model's classes, or -1."""
-    indices = {name.casefold(): index for index, name in enumerate(dataset.class_names)}
-    return [indices.get(name.casefold(), -1) for name in model.class_names]
-
-
-def _image_name(text: str) -> str:
-    """Without folders, an image's suffix, or the leading zeros that a spreadsheet drops."""
-    path = PureWindowsPath(text.casefold())
-    return (path.stem if path.suffix in IMAGE_SUFFIXES else path.name).lstrip("0")
+    indices = {name_key(name): index for index, name in enumerate(data.class_names)}
+    indices |= {name: index for index, name in enumerate(data.class_names)}
+    found = np.array([indices.get(n, indices.get(name_key(n), -1)) for n in model.class_names])
+    if found.max() < 0:
+        raise UserError(
+            f"The model's classes ({', '.join(model.class_names)}) and the data's "
+            f"({', '.join(data.class_names)}) have no name in common. data.merge_classes renames them."
+        )
+    return found

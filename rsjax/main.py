@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from rsjax.commands import describe, evaluate, predict, score, train
+from rsjax.commands import check, describe, evaluate, predict, prepare, score, train
 from rsjax.errors import UserError, suggest
 from rsjax.progress import log, log_to_stderr
 
@@ -13,8 +13,10 @@ COMMANDS = {
     "train": train,
     "evaluate": evaluate,
     "predict": predict,
+    "check": check,
     "score": score,
     "describe": describe,
+    "prepare": prepare,
 }
 _OVERRIDE = re.compile(r"--config\.(?P<key>[^=]+)(=(?P<value>.*))?", re.DOTALL)
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rsjax.data.images import IMAGE_SUFFIXES, image_size, require_same_size
+from rsjax.data.images import IMAGE_SUFFIXES
 from rsjax.errors import UserError
 from rsjax.files import write_atomically, write_json
+from rsjax.inference.inputs import open_input
 from rsjax.inference.model import Model
 from rsjax.ops.boxes import sides
 from rsjax.progress import log, progress
@@ -59,9 +60,10 @@ def predict_to_file(model: Model, inputs: Sequence[Input], output: Path, thresho
         ]
         write_json(output, rows, indent=None)
     else:
-        pixels = model.pixels(*inputs[0])
-        side = min(max(pixels.shape[:2]), _LONGEST_PICTURE)
-        write_atomically(output, encode(draw(pixels, found[0], model.class_names, side), "PNG"))
+        image = open_input(model.intake, *inputs[0])
+        side = min(max(image.size), _LONGEST_PICTURE)
+        picture = draw(image.read((0, 0, *image.size)), found[0], model.class_names, side)
+        write_atomically(output, encode(picture, "PNG"))
     total = sum(len(boxes.scores) for boxes in found)
     log.info(f"Wrote {total} detections in {len(inputs)} images to {output}.")
 
@@ -72,9 +74,8 @@ def _check(inputs: Sequence[Input], output: Path) -> None:
     if output.suffix.lower() == ".png" and len(inputs) > 1:
         raise UserError(f"A .png shows one image, and there are {len(inputs)}. Write a .json.")
     for image, ir in inputs:
-        size = image_size(image)
-        if ir is not None:
-            require_same_size(image, size, ir, image_size(ir))
+        if absent := [path for path in (image, ir) if path and not path.is_file()]:
+            raise UserError(f"There is no image at {absent[0]}.")
         if output.exists() and any(path and output.samefile(path) for path in (image, ir)):
             raise UserError(f"{output} is an input, and would be overwritten. Pick another name.")
 

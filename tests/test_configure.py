@@ -3,7 +3,7 @@ import pytest
 from rsjax.configure import SHIPPED, load_config
 from rsjax.errors import UserError
 from rsjax.experiment.identity import default_workdir
-from rsjax.experiment.run import detector_for
+from rsjax.experiment.setup import declared_detector
 
 
 @pytest.mark.parametrize("recipe", ["paper", "fast", "cpu"])
@@ -11,7 +11,7 @@ from rsjax.experiment.run import detector_for
 def test_every_shipped_config_builds_under_every_recipe(name, recipe):
     config = load_config(f"{name}:{recipe}", {"data.name": "vedai"})
     assert config.recipe == recipe
-    assert len(detector_for(config).task.class_names) == 8
+    assert len(declared_detector(config).task.class_names) == 8
 
 
 def test_the_papers_recipe_is_the_default():

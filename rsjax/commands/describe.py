@@ -1,6 +1,6 @@
 """List a detector's layers, parameters and multiply-accumulates.
 
-It reads no data unless data.root is set.
+For a published data set it needs no data.
 
 example:
   rsjax describe --config superyolo --json
@@ -19,11 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rsjax.configure import load_config
-    from rsjax.data.readers import reader
+    from rsjax.data.load import load_data
     from rsjax.describe import describe, format_description
-    from rsjax.experiment.run import detector_for
+    from rsjax.experiment.setup import declared_detector, detector_for
 
     config = load_config(args.config, args.overrides)
-    dataset = reader(config.data.name).read(config.data) if config.data.root else None
-    description = describe(detector_for(config, dataset))
+    detector = None if config.data.root else declared_detector(config)
+    description = describe(detector or detector_for(config, load_data(config.data, ["train"])))
     print(json.dumps(description, indent=2) if args.json else format_description(description))

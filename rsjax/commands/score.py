@@ -1,9 +1,9 @@
-"""Scores any detector's output against COCO annotations.
+"""Score any detector's output against COCO annotations.
 
 Rows are matched by `file_name` and `category_name` where they have them, as those of
 `rsjax predict` do, and otherwise by `image_id` and `category_id`.
 
-Example:
+example:
   rsjax score --truth instances.json --detections found.json --protocol coco
 """
 

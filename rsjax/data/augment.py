@@ -34,10 +34,12 @@ class Augmenter:
 
     def _sample(self, sources: Pool, draw: Draw) -> tuple[Array, Array, Array]:
         side = self.image_size * self.oversample
-        by_products = jax.default_backend() == "tpu"
+        by_products = jax.default_backend() == "tpu" and self.config.rotation == 0
         image = warp_pixels(sources, draw, side, self.fill, by_products=by_products) * PIXEL_SCALE
-        if self.config.colour != "none" and self.bands[:3] == RGB:
+        if self.config.colour != "none" and set(RGB) <= set(self.bands):
             recolour = colour.hsv if self.config.colour == "hsv" else colour.jitter
-            rgb = recolour(image[:3], draw.colour, self.config.colour_strength)
-            image = jnp.concatenate([rgb, image[3:]])
+            planes = dict(zip(self.bands, image, strict=True))
+            rgb = jnp.stack([planes[band] for band in RGB])
+            planes |= zip(RGB, recolour(rgb, draw.colour, self.config.colour_strength), strict=True)
+            image = jnp.stack(list(planes.values()))
         return image.transpose(1, 2, 0), *warp_boxes(sources, draw, side, self.config)

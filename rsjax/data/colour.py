@@ -1,4 +1,4 @@
-"""Colour augmentation of one image's RGB planes in [0, 1], from uniform draws."""
+"""Colour augmentation of one image's RGB planes, in about [0, 1], from uniform draws."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +23,8 @@ _LIGHTING = np.float32(
 def hsv(rgb: Rgb, draws: Draws, strength: float) -> Rgb:
     """SuperYOLO's: multiplies hue, saturation and value by random gains."""
     hue_gain, saturation_gain, value_gain = 1 + strength * (2 * draws[:3] - 1) * _HSV_GAINS
-    red, green, blue = rgb
+    beyond = rgb - rgb.clip(0, 1)  # Deep pixels pass the range of HSV, and keep that part.
+    red, green, blue = rgb.clip(0, 1)
     value = jnp.maximum(jnp.maximum(red, green), blue)
     chroma = (value - jnp.minimum(jnp.minimum(red, green), blue)).clip(1e-12)
     from_red = green - blue + 6 * chroma * (green < blue)
@@ -33,7 +34,7 @@ def hsv(rgb: Rgb, draws: Draws, strength: float) -> Rgb:
     turned = hue * hue_gain + np.float32([5, 3, 1])[:, None, None]
     sector = turned - 6 * jnp.floor(turned / 6)
     faded = jnp.minimum(sector, 4 - sector).clip(0, 1)
-    return (value * value_gain).clip(max=1) * (1 - saturation * faded)
+    return (value * value_gain).clip(max=1) * (1 - saturation * faded) + beyond
 
 
 def jitter(rgb: Rgb, draws: Draws, strength: float) -> Rgb:

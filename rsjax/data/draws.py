@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import grain
 import numpy as np
-from jaxtyping import ArrayLike, Bool, Float, Int
+from jaxtyping import ArrayLike, Float, Int
 
 from rsjax.config import AugmentConfig
 
@@ -27,10 +27,8 @@ class Draw(NamedTuple):
     """The canvas ends at this box."""
     centre: Float[ArrayLike, "*b 2"]
     zoom: Float[ArrayLike, "*b"]
-    flips: Bool[ArrayLike, "*b 2"]
-    """Of x and of y."""
-    transposed: Bool[ArrayLike, "*b"]
-    """After the flips; together they make the quarter turns."""
+    orientation: Float[ArrayLike, "*b 2 2"]
+    """The flips and turns, as the matrix that takes a direction on the canvas to the view."""
     colour: Float[ArrayLike, "*b 9"]
     """Uniform in (0, 1)."""
 
@@ -46,15 +44,15 @@ def samples(
         mirror, turn_half, turn_quarter = rng.random(3) < 0.5
         flip_y, transposed = turn_half & config.turns, turn_quarter & config.turns
         flip_x = (mirror & config.flip) ^ flip_y ^ transposed
-        return np.int32(rows), Draw(
-            np.int32(origins),
-            np.int32(extent),
-            np.float32(centre),
-            np.float32(zoom),
-            np.array([flip_x, flip_y]),
-            transposed,
-            np.float32(rng.uniform(1e-6, 1 - 1e-6, COLOUR_DRAWS)),
-        )
+        orientation = np.diag(np.where([flip_x, flip_y], -1, 1))[:: -1 if transposed else 1]
+        colour = rng.uniform(1e-6, 1 - 1e-6, COLOUR_DRAWS)
+        if rng.random() < config.rotation:
+            turn = np.exp(2j * np.pi * rng.random())
+            orientation = np.array([(turn.real, -turn.imag), (turn.imag, turn.real)]) @ orientation
+            extent = np.array([-1, -1, 1, 1]) * 2**20  # The corners of the view reach further.
+        whole = [np.asarray(x, np.int32) for x in (rows, origins, extent)]
+        real = [np.asarray(x, np.float32) for x in (centre, zoom, orientation, colour)]
+        return whole[0], Draw(*whole[1:], *real)
 
     order = grain.MapDataset.range(len(sizes)).shuffle(seed=seed).repeat()
     return order.random_map(draw, seed=seed + 1)

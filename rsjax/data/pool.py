@@ -1,85 +1,156 @@
-"""The decoded training images, in arrays of one shape."""
+"""The training views, decoded into arrays of one shape: all at once, or as they are needed."""
 
 import math
+import os
 import shutil
 import tempfile
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import IO, NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike, Bool, Float, Int, UInt8
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from rsjax.config import DataConfig
-from rsjax.data.scenes import Scene, in_threads
-from rsjax.data.views import objects_by_view, view_side, views
+from rsjax.data import areas
+from rsjax.data.intake import Intake, Pixels
+from rsjax.data.scenes import Scene
+from rsjax.data.views import View, objects_by_view, views
 from rsjax.errors import UserError
 from rsjax.files import cache_dir
+from rsjax.ops.polygons import OUTLINE_POINTS, outlines
 from rsjax.progress import progress
+from rsjax.structs import Objects
+from rsjax.threads import in_threads
+
+MOST_SLOTS = 10_000
 
 
 class Pool(NamedTuple):
     """Views of the training images, each in the top-left corner of its square."""
 
-    pixels: UInt8[ArrayLike, "*n side side bands"]
-    sizes: Int[ArrayLike, "*n 2"]
-    boxes: Float[ArrayLike, "*n slots 4"]
-    labels: Int[ArrayLike, "*n slots"]
-    valid: Bool[ArrayLike, "*n slots"]
+    pixels: Shaped[Array, "*n side side bands"]
+    sizes: Int[Array, "*n 2"]
+    boxes: Float[Array, "*n slots 4"]
+    labels: Int[Array, "*n slots"]
+    valid: Bool[Array, "*n slots"]
+    outlines: Float[Array, "*n slots points 2"] | None = None
 
 
-def build_pool(
-    scenes: Sequence[Scene], config: DataConfig, bands: Sequence[str], memory: int
-) -> Pool:
-    """Pixels of more than `memory` bytes go to a temporary file, to be streamed from there."""
-    windows, contents, rows = [], [], []
+class Item(NamedTuple):
+    scene: Scene
+    view: View
+    objects: Objects
+    siblings: range
+    """The rows of all the views of this scene."""
+
+
+def training_views(scenes: Sequence[Scene], config: DataConfig, intake: Intake) -> list[Item]:
+    items: list[Item] = []
     for scene in scenes:
-        start = len(windows)
-        tiles = views(scene.size, config)
-        for view, objects in zip(tiles, objects_by_view(scene.objects, tiles), strict=True):
-            if config.keep_empty or len(objects.boxes):
-                windows.append(view)
-                contents.append(objects)
-        rows.append(range(start, len(windows)))
-    most = max((len(objects.boxes) for objects in contents), default=0)
-    if most == 0:
-        raise UserError("The train split has no labelled object. Check data.root and its labels.")
-
-    count, slots, side = len(windows), most + -most % 8, view_side(config, config.oversample)
-    pixels = _allocate((count, side, side, len(bands)), memory)
-    boxes, labels = np.zeros((count, slots, 4), np.float32), np.zeros((count, slots), np.int32)
-    for row, (view, objects) in enumerate(zip(windows, contents, strict=True)):
-        boxes[row, : len(objects.boxes)] = view.from_image(objects.boxes, config.oversample)
-        labels[row, : len(objects.boxes)] = objects.labels
-
-    def decode(index: int) -> None:
-        image = scenes[index].read(bands)
-        for row in rows[index]:
-            cut = windows[row].cut(image, config.oversample)
-            pixels[row, : cut.shape[0], : cut.shape[1]] = cut
-
-    decoded = in_threads(decode, range(len(scenes)))
-    list(progress("Decoding train images", decoded, total=len(scenes)))
-    sizes = np.array([view.size(config.oversample) for view in windows], np.int32)
-    valid = np.arange(slots) < np.array([len(objects.boxes) for objects in contents])[:, None]
-    return Pool(pixels, sizes, boxes, labels, valid)
+        tiles = views(scene.picture.header.size, config, intake.zoom(scene.picture))
+        kept = [
+            (view, objects)
+            for view, objects in zip(tiles, objects_by_view(scene.objects, tiles), strict=True)
+            if len(objects.boxes) or (config.keep_empty and areas.reaches(scene.area, view.window))
+        ]
+        rows = range(len(items), len(items) + len(kept))
+        items += [Item(scene, view, objects, rows) for view, objects in kept]
+    crowded = max(items, key=lambda item: len(item.objects.boxes))
+    if len(crowded.objects.boxes) > MOST_SLOTS:
+        raise UserError(
+            f"One view of {crowded.scene.picture.name} has {len(crowded.objects.boxes):,} objects, "
+            f"and the limit is {MOST_SLOTS:,}. Use data.resize=tile with a smaller data.tile_size."
+        )
+    return items
 
 
-def is_streamed(pool: Pool) -> bool:
-    return isinstance(pool.pixels, np.memmap)
+class Store:
+    def __init__(
+        self, items: Sequence[Item], config: DataConfig, intake: Intake, with_outlines: bool
+    ) -> None:
+        self.items, self._config, self._intake = items, config, intake
+        self.sizes = np.array([item.view.size(config.oversample) for item in items], np.int32)
+        most = max(len(item.objects.boxes) for item in items)
+        self.slots = most + -most % 8
+        self._with_outlines = with_outlines
+        self._shape = (int(self.sizes.max()),) * 2 + (len(intake.bands),)
+        self._view_bytes = math.prod(self._shape) * intake.dtype.itemsize
+        self._cached = np.zeros(len(items), bool)
+        self._file, self._room = _open_cache(config.cache_gb * 1e9, self._view_bytes)
+
+    @property
+    def nbytes(self) -> int:
+        per_slot = 21 + 8 * OUTLINE_POINTS * self._with_outlines
+        return len(self.items) * (self._view_bytes + self.slots * per_slot)
+
+    def everything(self) -> Pool:
+        pool = self._labelled(np.arange(len(self.items)))
+
+        def decode(rows: range) -> None:
+            for row, pixels in self._decoded(rows):
+                pool.pixels[row] = pixels
+
+        scenes = list(dict.fromkeys(item.siblings for item in self.items))
+        list(progress("Decoding train images", in_threads(decode, scenes), total=len(scenes)))
+        return pool
+
+    def fetch(self, rows: Int[np.ndarray, "*n"]) -> Pool:
+        """Views are kept in a temporary file as they are first decoded, while it has room."""
+        pool, file, room = self._labelled(rows), self._file, self._room
+        for place, row in np.ndenumerate(rows):
+            target, item = pool.pixels[place], self.items[row]
+            if self._cached[row]:
+                os.preadv(file.fileno(), [target.data], int(row) * self._view_bytes)
+                continue
+            # An image that must be decoded whole gives all its views for the price of one.
+            others = () if item.scene.picture.windowed else item.siblings
+            for other, pixels in self._decoded(
+                {row, *(r for r in others if r < room and not self._cached[r])}
+            ):
+                if other == row:
+                    target[:] = pixels
+                if other < room:
+                    written = os.pwrite(file.fileno(), pixels.data, int(other) * self._view_bytes)
+                    self._cached[other] = written == self._view_bytes
+        return pool
+
+    def _decoded(self, rows: range | set[int]) -> Iterator[tuple[int, Pixels]]:
+        """Views of one scene, each padded to the square."""
+        image = self._intake.open(self.items[min(rows)].scene.picture)
+        for row in rows:
+            cut = self.items[row].view.cut(image, self._config.oversample)
+            square = np.zeros(self._shape, self._intake.dtype)
+            square[: cut.shape[0], : cut.shape[1]] = cut
+            yield row, square
+
+    def _labelled(self, rows: Int[np.ndarray, "*n"]) -> Pool:
+        """These rows with all but their pixels."""
+        slots, oversample = (*rows.shape, self.slots), self._config.oversample
+        boxes, labels = np.zeros((*slots, 4), np.float32), np.zeros(slots, np.int32)
+        valid = np.zeros(slots, bool)
+        shapes = np.zeros((*slots, OUTLINE_POINTS, 2), np.float32) if self._with_outlines else None
+        for place, row in np.ndenumerate(rows):
+            _, view, objects, _ = self.items[row]
+            used = (*place, slice(len(objects.boxes)))
+            boxes[used] = view.from_image(objects.boxes, oversample)
+            labels[used], valid[used] = objects.labels, True
+            if shapes is not None:
+                in_pairs = outlines(objects.boxes, objects.polygons).reshape(-1, 4)
+                shapes[used] = view.from_image(in_pairs, oversample).reshape(-1, OUTLINE_POINTS, 2)
+        pixels = _aligned((*rows.shape, *self._shape), self._intake.dtype)
+        return Pool(pixels, self.sizes[rows], boxes, labels, valid, shapes)  # type: ignore[arg-type]
 
 
-def _allocate(shape: tuple[int, ...], memory: int) -> np.ndarray:
-    size = math.prod(shape)
-    if size <= memory:
-        # On a CPU, JAX shares a buffer that starts on a 64-byte boundary, and copies any other.
-        spare = np.zeros(size + 64, np.uint8)
-        return spare[-spare.ctypes.data % 64 :][:size].reshape(shape)
+def _open_cache(limit: float, view_bytes: int) -> tuple[IO[bytes], int]:
+    """A file that ends with the process, so it cannot outlive an edit; and the views it may hold."""
     folder = cache_dir()
     folder.mkdir(parents=True, exist_ok=True)
-    if (free := shutil.disk_usage(folder).free) < size:
-        raise UserError(
-            f"The decoded training images need {size / 2**30:.1f} GiB in {folder}, which has "
-            f"{free / 2**30:.1f} GiB free. Set RSJAX_CACHE to a folder on a larger disk."
-        )
-    with tempfile.TemporaryFile(dir=folder) as file:  # The mapping outlives the handle.
-        return np.memmap(file, np.uint8, "w+", shape=shape)
+    room = min(limit, shutil.disk_usage(folder).free / 2)
+    return tempfile.TemporaryFile(dir=folder), int(room // view_bytes)
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """On a CPU, JAX shares a buffer that starts on a 64-byte boundary, and copies any other."""
+    size = math.prod(shape) * dtype.itemsize
+    spare = np.empty(size + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

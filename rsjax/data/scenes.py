@@ -1,130 +1,138 @@
-"""What every data set goes through after its reader: checks, clipping and decoding."""
+"""A record joined to its image: objects in pixels and inside it, and what was wrong on the way."""
 
-import collections
-import concurrent.futures
 import dataclasses
 import hashlib
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rsjax.config import DataConfig
-from rsjax.data.images import Pixels, image_size, read_image, require_same_size
-from rsjax.data.records import Dataset, Generated, Record
-from rsjax.errors import UserError
+from rsjax.data import areas
+from rsjax.data.pictures import Picture
+from rsjax.data.records import Computed, Record
+from rsjax.data.survey import Facts
+from rsjax.errors import Problem, UserError
 from rsjax.ops.boxes import area
-from rsjax.progress import log, progress
-from rsjax.structs import IR, RGB, Objects
+from rsjax.structs import Objects
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+_ROUNDING = 0.01  # Pixels by which a box may pass the edge without a word.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Scene:
-    """A record whose image is there, with its objects clipped to it."""
-
     record: Record
-    bands: tuple[str, ...]
-    size: tuple[int, int]
+    picture: Picture
+    facts: tuple[Facts, ...]
     objects: Objects
-    digest: str
-    """Of the first file's content, so that a renamed copy is still recognised."""
-    full_digest: bytes
-    """Of all its files and its objects."""
-
-    def read(self, bands: Sequence[str]) -> Pixels:
-        source = self.record.pixels
-        if isinstance(source, Generated):
-            pixels = source.draw()
-        else:
-            files = zip(source, (RGB, IR), strict=False)
-            pixels = np.dstack([read_image(path, len(roles)) for path, roles in files])
-        if tuple(bands) == self.bands:
-            return pixels
-        return pixels[..., [self.bands.index(band) for band in bands]]
-
-
-@dataclasses.dataclass(frozen=True)
-class Split:
-    name: str
-    scenes: tuple[Scene, ...]
-    missing: int = 0
-    """Listed images that are not there."""
-    excluded: int = 0
+    area: Any = None
+    """Where objects count, if not everywhere. The picture shows nothing of the rest."""
+    cut: str = ""
+    """Names the line along which this image was divided between two splits."""
+    held_out: bool = False
 
     @property
-    def fingerprint(self) -> str:
-        return hashlib.sha256(b"".join(s.full_digest for s in self.scenes)).hexdigest()[:16]
+    def digest(self) -> str:
+        return self.facts[0].digest
+
+    def is_in(self, seen: Mapping[str, Sequence[str]]) -> bool:
+        """`seen` lists, by digest, the `cut` of every time that an image was trained on."""
+        return any(cut != self.cut or not self.held_out for cut in seen.get(self.digest, ()))
+
+    @property
+    def fingerprint(self) -> bytes:
+        """Of its pixels, its objects and its area."""
+        boxes, labels, difficult, polygons, _ = self.objects
+        arrays = [
+            boxes,
+            labels.astype(np.int32),
+            difficult,
+            *([] if polygons is None else [polygons]),
+        ]
+        parts = [repr(self.facts).encode(), b"" if self.area is None else self.area.wkb]
+        return hashlib.sha256(b"".join([*parts, *(array.tobytes() for array in arrays)])).digest()
+
+    def within(self, region: Any, why: str) -> tuple["Scene", list[Problem]]:
+        """Only the part of the scene inside a geometry, and a note for each object left out."""
+        region = region if self.area is None else region & self.area
+        inside = areas.holds(region, self.objects.boxes)
+        visible = areas.visible_part(region, self.objects.boxes)
+        if self.picture.visible is not None:
+            visible &= self.picture.visible
+        notes = _each(self.record, self.objects, ~inside, "note", f"is left out: {why}")
+        picture = dataclasses.replace(self.picture, visible=visible)
+        objects = self.objects.select(inside)
+        return dataclasses.replace(self, picture=picture, objects=objects, area=region), [*notes]
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, a few items ahead. Decoders release the interpreter; memory stays bounded."""
-    workers = min(os.cpu_count() or 1, 16)
-    with concurrent.futures.ThreadPoolExecutor(workers) as pool:
-        pending: collections.deque[concurrent.futures.Future[Result]] = collections.deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+def missing_file(record: Record, facts: Mapping[Path, object]) -> Path | None:
+    files = () if isinstance(record.pixels, Computed) else record.pixels
+    return next((path for path in files if path not in facts), None)
 
 
-def load_split(dataset: Dataset, name: str, config: DataConfig) -> Split:
-    """Checks a split's files, short of decoding them. A split that the set lacks is empty."""
-    records = dataset.splits.get(name, ())
-    absent = [_absent_file(record) for record in records]
-    missing = [path for path in absent if path]
-    if missing:
-        count = f"{len(missing)} of the {len(records)} images of the {name} split are missing"
-        if not config.allow_missing:
-            raise UserError(
-                f"{count}, such as {missing[0]}. Restore them, or go on without them with "
-                "--config.data.allow_missing=True."
-            )
-        log.warning(f"{count}: the result is partial.")
-    present = [record for record, path in zip(records, absent, strict=True) if not path]
-    scenes = in_threads(lambda record: _scene(record, dataset.bands), present)
-    label = f"Checking {name} images"
-    return Split(name, tuple(progress(label, scenes, total=len(present))), len(missing))
-
-
-def require_decodable(split: Split) -> None:
-    """Finds a damaged image now, and not when it is scored after hours of training."""
-    stored = [scene for scene in split.scenes if not isinstance(scene.record.pixels, Generated)]
-    decoded = in_threads(lambda scene: scene.read(scene.bands).shape, stored)
-    collections.deque(progress(f"Decoding {split.name} images", decoded, total=len(stored)), 0)
-
-
-def _absent_file(record: Record) -> str | None:
-    if isinstance(record.pixels, Generated):
-        return None
-    return next((str(path) for path in record.pixels if not path.is_file()), None)
-
-
-def _scene(record: Record, bands: tuple[str, ...]) -> Scene:
-    if isinstance(record.pixels, Generated):
-        size, digests = record.pixels.size, [hashlib.sha256(record.pixels.key.encode()).digest()]
-    else:
-        size = image_size(record.pixels[0])
-        for path in record.pixels[1:]:
-            require_same_size(record.pixels[0], size, path, image_size(path))
-        digests = [hashlib.sha256(path.read_bytes()).digest() for path in record.pixels]
-    objects = _clipped(record, size)
-    labels = [objects.boxes, objects.labels.astype(np.int32), objects.difficult]
-    full = hashlib.sha256(b"".join([*digests, *(array.tobytes() for array in labels)]))
-    return Scene(record, bands, size, objects, digests[0].hex()[:16], full.digest())
-
-
-def _clipped(record: Record, size: tuple[int, int]) -> Objects:
-    boxes = record.objects.boxes.clip(0, size * 2).astype(np.float32)
-    visible = area(boxes) > 0
-    for box in record.objects.boxes[~visible]:
-        log.warning(
-            f"{record.label_file or record.name}: left out the box {box.round(1).tolist()}, "
-            f"which has no area inside the {size[0]}×{size[1]} image."
+def make_scene(
+    record: Record, surveyed: Mapping[Path, Facts | UserError]
+) -> tuple[Scene | None, list[Problem]]:
+    """No scene if the image is unusable. A bad box costs only itself."""
+    parts = (record.pixels,) if isinstance(record.pixels, Computed) else record.pixels
+    facts = []
+    for part in parts:
+        known = (
+            Facts(part.header, part.key, False) if isinstance(part, Computed) else surveyed[part]
         )
-    return record.objects._replace(boxes=boxes).select(visible)
+        if isinstance(known, UserError):
+            return None, [Problem("error", str(part), None, str(known))]
+        facts.append(known)
+    picture = Picture(parts, tuple(known.header for known in facts))
+    try:
+        size = picture.header.size
+    except UserError as error:
+        return None, [Problem("error", picture.name, None, str(error))]
+
+    objects, problems = _in_pixels(record, size), [*_size_problems(record, picture)]
+    boxes = objects.boxes.clip(0, size * 2).astype(np.float32)
+    kept, moved = area(boxes) > 0, np.abs(boxes - objects.boxes).max(-1, initial=0) > _ROUNDING
+    if moved.any() or not kept.all():
+        image = f"the {size[0]}×{size[1]} image"
+        mostly = area(boxes) > area(objects.boxes) / 2
+        for rows, severity, what in (
+            (~kept, "warning", f"is dropped: it has no area inside {image}"),
+            (kept & ~mostly, "warning", f"is clipped, and lies mostly outside {image}"),
+            (kept & mostly & moved, "note", f"is clipped to {image}"),
+        ):
+            problems += _each(record, objects, rows, severity, what)
+        objects, boxes = objects.select(kept), boxes[kept]
+    scene = Scene(record, picture, tuple(facts), objects._replace(boxes=boxes))
+    if record.area is None:
+        return scene, problems
+    scene, notes = scene.within(record.area, "it lies outside the labelled areas")
+    return scene, problems + notes
+
+
+def _in_pixels(record: Record, size: tuple[int, int]) -> Objects:
+    objects = record.objects
+    if not record.normalised:
+        return objects
+    polygons = None if objects.polygons is None else objects.polygons * np.float32(size)
+    return objects._replace(boxes=objects.boxes * np.float32(size * 2), polygons=polygons)
+
+
+def _size_problems(record: Record, picture: Picture) -> Iterator[Problem]:
+    stated, (width, height) = record.stated_size, picture.header.size
+    if stated and min(stated) > 0 and max(abs(stated[0] - width), abs(stated[1] - height)) > 1:
+        message = (
+            f"the labels are for an image of {stated[0]}×{stated[1]} pixels, but {picture.name} is "
+            f"{width}×{height} as viewers show it. Use the image that was labelled, or correct the size."
+        )
+        yield Problem("error", str(record.label_file or ""), None, message)
+
+
+def _each(
+    record: Record, objects: Objects, rows: np.ndarray, severity: Any, what: str
+) -> Iterator[Problem]:
+    for row in np.flatnonzero(rows):
+        line = None if objects.lines is None else int(objects.lines[row])
+        box = ", ".join(f"{value:.6g}" for value in objects.boxes[row].round(1))
+        yield Problem(
+            severity, str(record.label_file or record.name), line, f"the box ({box}) {what}."
+        )

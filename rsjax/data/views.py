@@ -3,14 +3,17 @@
 Training, scoring and prediction all cut their images here.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from PIL import Image
 
 from rsjax.config import DataConfig
-from rsjax.data.images import Pixels, resize
+from rsjax.data.intake import Opened, Pixels
+from rsjax.data.records import Window
 from rsjax.errors import UserError
 from rsjax.ops.boxes import area, intersection
 from rsjax.ops.polygons import bounds_within
@@ -29,8 +32,12 @@ class View(NamedTuple):
     scale: float
 
     @property
+    def window(self) -> Window:
+        return self.left, self.top, self.right, self.bottom
+
+    @property
     def box(self) -> Float[np.ndarray, " 4"]:
-        return np.array(self[:4], np.float32)
+        return np.array(self.window, np.float32)
 
     def size(self, oversample: int = 1) -> tuple[int, int]:
         """Width and height once cut."""
@@ -38,8 +45,8 @@ class View(NamedTuple):
         scale = self.scale * oversample
         return max(1, round(width * scale)), max(1, round(height * scale))
 
-    def cut(self, pixels: Pixels, oversample: int = 1) -> Pixels:
-        return resize(pixels[self.top : self.bottom, self.left : self.right], self.size(oversample))
+    def cut(self, image: Opened, oversample: int = 1) -> Pixels:
+        return resize(image.read(self.window), self.size(oversample))
 
     def from_image(self, boxes: np.ndarray, oversample: int = 1) -> np.ndarray:
         return (boxes - self.box[[0, 1, 0, 1]]) * self._stretch(oversample)
@@ -52,8 +59,17 @@ class View(NamedTuple):
         return np.tile(np.float32(self.size(oversample)) / (self.box[2:] - self.box[:2]), 2)
 
 
-def tile_and_overlap(config: DataConfig) -> tuple[int, int]:
-    """In the image's pixels."""
+def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    """Bilinear, after averaging whole blocks: half the size is exactly a 2×2 mean."""
+    if size == pixels.shape[1::-1]:
+        return pixels
+    # One band at a time, or Pillow would take a fourth for alpha and multiply by it.
+    bands = (Image.fromarray(band) for band in np.moveaxis(pixels, -1, 0))
+    return np.dstack([b.resize(size, Image.Resampling.BILINEAR, reducing_gap=1) for b in bands])
+
+
+def tile_and_overlap(config: DataConfig, zoom: float = 1) -> tuple[int, int]:
+    """In the pixels of an image that `zoom` brings to the network's ground resolution."""
     tile = config.tile_size or round(config.image_size / config.tile_scale)
     overlap = tile // 4 if config.tile_overlap is None else config.tile_overlap
     if overlap > 0.9 * tile:
@@ -61,7 +77,7 @@ def tile_and_overlap(config: DataConfig) -> tuple[int, int]:
             f"data.tile_overlap={overlap} leaves almost nothing new in a tile of {tile} pixels. "
             f"Use at most {math.floor(0.9 * tile)}."
         )
-    return tile, overlap
+    return max(1, math.floor(tile / zoom)), math.floor(overlap / zoom)
 
 
 def view_side(config: DataConfig, oversample: int = 1) -> int:
@@ -71,18 +87,18 @@ def view_side(config: DataConfig, oversample: int = 1) -> int:
     return max(1, round(tile_and_overlap(config)[0] * config.tile_scale * oversample))
 
 
-def views(size: tuple[int, int], config: DataConfig) -> list[View]:
+def views(size: tuple[int, int], config: DataConfig, zoom: float = 1) -> list[View]:
     """Row by row. The last tile of each axis is moved back to end at the image's edge."""
     width, height = size
     if config.resize == "fit":
         return [View(0, 0, width, height, config.image_size / max(size))]
-    tile, overlap = tile_and_overlap(config)
+    tile, overlap = tile_and_overlap(config, zoom)
 
     def origins(side: int) -> list[int]:
-        return [*range(0, side - tile, tile - overlap), max(0, side - tile)]
+        return [*range(0, side - tile, max(1, tile - overlap)), max(0, side - tile)]
 
     return [
-        View(x, y, min(x + tile, width), min(y + tile, height), config.tile_scale)
+        View(x, y, min(x + tile, width), min(y + tile, height), config.tile_scale * zoom)
         for y in origins(height)
         for x in origins(width)
     ]
@@ -94,20 +110,32 @@ def objects_by_view(objects: Objects, windows: list[View]) -> list[Objects]:
     A view has those with 70 % of their box inside. An object that no view holds so much of goes
     to the views that hold most, so none is lost.
     """
+    boxes = objects.boxes
+    if len(windows) == 1 and (area(boxes) == intersection(boxes, windows[0].box)).all():
+        return [objects]
 
-    def visible(view: View) -> np.ndarray:
-        return intersection(objects.boxes, view.box) / area(objects.boxes)
+    @functools.lru_cache(maxsize=1)
+    def in_row(top: int, bottom: int) -> np.ndarray:
+        return np.flatnonzero((boxes[:, 1] < bottom) & (boxes[:, 3] > top))
 
-    needed = np.zeros(len(objects.boxes), np.float32)
-    for view in windows:
-        needed = np.maximum(needed, visible(view).clip(max=_LEAST_VISIBLE))
-    return [_clip(objects.select(visible(view) >= needed), view) for view in windows]
+    def touching(view: View) -> tuple[np.ndarray, np.ndarray]:
+        rows = in_row(view.top, view.bottom)
+        visible = intersection(boxes[rows], view.box) / area(boxes[rows])
+        return rows[visible > 0], visible[visible > 0]
+
+    touched, needed = [*map(touching, windows)], np.zeros(len(boxes), np.float32)
+    for rows, visible in touched:
+        needed[rows] = np.maximum(needed[rows], visible.clip(max=_LEAST_VISIBLE))
+    return [
+        _clip(objects.select(rows[visible >= needed[rows]]), view)
+        for view, (rows, visible) in zip(windows, touched, strict=True)
+    ]
 
 
 def _clip(objects: Objects, view: View) -> Objects:
     boxes = objects.boxes.clip(view.box[[0, 1, 0, 1]], view.box[[2, 3, 2, 3]])
     cut = (boxes != objects.boxes).any(-1)
     if objects.polygons is not None and cut.any():
-        tight = bounds_within(objects.polygons[cut], view.box)
+        tight = bounds_within(objects.polygons[cut].astype(np.float64), view.box)
         boxes[cut] = np.where(area(tight)[:, None] > 0, tight, boxes[cut])
     return objects._replace(boxes=boxes)

@@ -1,5 +1,6 @@
-"""Mosaic, zoom, shift, flips and turns as one bilinear resampling, and the same for boxes."""
+"""Mosaic, zoom, shift, flips and rotation as one bilinear resampling, and the same for boxes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -12,34 +13,47 @@ from rsjax.config import AugmentConfig
 from rsjax.data.draws import Draw
 from rsjax.data.pool import Pool
 from rsjax.ops.boxes import area, sides
+from rsjax.ops.polygons import bounds_within
 
 
 class Taps(NamedTuple):
-    """Along one axis, the two canvas pixels that each output pixel blends."""
+    """Along one axis of the canvas, the two pixels that each output pixel blends."""
 
-    at: Int[Array, "2 side"]
-    weights: Float[Array, "2 side"]
+    at: Int[Array, "2 ..."]
+    weights: Float[Array, "2 ..."]
     """Zero beyond the canvas."""
 
 
 def warp_pixels(
     sources: Pool, draw: Draw, side: int, fill: int, *, by_products: bool
 ) -> Float[Array, "bands side side"]:
-    """Values in [0, 255], `fill` where there is no source. Both forms give the same image."""
-    resample = _multiply if by_products else _gather
-    return fill + resample(sources, draw, _taps(draw, 0, side), _taps(draw, 1, side), fill)
+    """In 8-bit levels, and `fill` where there is no source.
+
+    Both forms give the same image, but products cannot rotate by anything but quarter turns.
+    """
+    offsets = (jnp.arange(side) + 0.5 - side / 2) / draw.zoom
+    return fill + (_multiply if by_products else _gather)(sources, draw, offsets, fill)
 
 
 def warp_boxes(
     sources: Pool, draw: Draw, side: int, config: AugmentConfig
 ) -> tuple[Float[Array, "slots 4"], Bool[Array, " slots"]]:
     """The boxes of all sources, clipped, and which of them are still worth learning."""
-    corners = sources.boxes.reshape(*sources.valid.shape, 2, 2) + draw.origins[:, None, None]
-    corners = corners.reshape(-1, 2, 2).clip(draw.extent[:2], draw.extent[2:]) - draw.centre
-    corners = corners * jnp.where(draw.flips, -draw.zoom, draw.zoom) + side / 2
-    corners = jnp.where(draw.transposed, corners[..., ::-1], corners)
-    whole = jnp.concatenate([corners.min(1), corners.max(1)], -1)
+
+    def in_view(points: Float[Array, "sources slots points 2"]) -> Array:
+        points = (points + draw.origins[:, None, None]).reshape(-1, *points.shape[2:])
+        points = points.clip(draw.extent[:2], draw.extent[2:]) - draw.centre
+        return (points[..., None, :] * draw.orientation).sum(-1) * draw.zoom + side / 2
+
+    def around(points: Array) -> Array:
+        return jnp.concatenate([points.min(1), points.max(1)], -1)
+
+    whole = around(in_view(sources.boxes.reshape(*sources.valid.shape, 2, 2)))
     boxes = whole.clip(0, side)
+    if sources.outlines is not None:
+        outlines, slanted = in_view(sources.outlines), jnp.all(draw.orientation != 0)
+        whole = jnp.where(slanted, around(outlines), whole)
+        boxes = jnp.where(slanted, bounds_within(outlines, jnp.array([0.0, 0, side, side])), boxes)
     short, long = sides(boxes).min(-1), sides(boxes).max(-1)
     kept = (short > config.min_side) & (area(boxes) > config.min_visible * area(whole))
     if config.max_aspect is not None:
@@ -47,26 +61,25 @@ def warp_boxes(
     return boxes, kept & sources.valid.ravel()
 
 
-def _taps(draw: Draw, axis: int, side: int) -> Taps:
-    step = jnp.where(draw.flips[axis], -1, 1) / draw.zoom
-    position = draw.centre[axis] + (jnp.arange(side) + 0.5 - side / 2) * step - 0.5
-    at = jnp.floor(position).astype(jnp.int32) + np.array([[0], [1]])
+def _taps(draw: Draw, axis: int, from_centre: Array) -> Taps:
+    position = draw.centre[axis] + from_centre - 0.5
+    before = jnp.floor(position).astype(jnp.int32)
+    at = jnp.stack([before, before + 1])
     on_canvas = (at >= draw.extent[axis]) & (at < draw.extent[axis + 2])
     return Taps(at, (1 - jnp.abs(position - at)) * on_canvas)
 
 
-def _gather(sources: Pool, draw: Draw, columns: Taps, rows: Taps, fill: int) -> Array:
-    """Looks up each pixel's four neighbours, reading four bands as one word."""
-    count, stored, _, bands = sources.pixels.shape
-    padded = jnp.pad(sources.pixels, ((0, 0), (0, 0), (0, 0), (0, -bands % 4)))
-    words = lax.bitcast_convert_type(padded.reshape(count * stored**2, -1, 4), jnp.uint32).T
-
-    def on_grid(of_x: Array, of_y: Array) -> tuple[Array, Array]:
-        swap = draw.transposed
-        return jnp.where(swap, of_x[:, None], of_x), jnp.where(swap, of_y, of_y[:, None])
+def _gather(sources: Pool, draw: Draw, offsets: Array, fill: int) -> Array:
+    """Looks up each pixel's four neighbours, each in the source of its quadrant."""
+    count, stored = sources.pixels.shape[:2]
+    look_up = _pixel_table(sources.pixels)
+    columns, rows = (
+        _taps(draw, axis, along_x * offsets + along_y * offsets[:, None])
+        for axis, (along_x, along_y) in enumerate(draw.orientation.T)
+    )
 
     def neighbour(i: int, j: int) -> Array:
-        x, y = on_grid(columns.at[i], rows.at[j])
+        x, y = columns.at[i], rows.at[j]
 
         def of_source(values: Array) -> Array:
             a, b, c, d = (values[quadrant % count] for quadrant in range(4))
@@ -76,22 +89,38 @@ def _gather(sources: Pool, draw: Draw, columns: Taps, rows: Taps, fill: int) -> 
         inside = (column >= 0) & (column < of_source(sources.sizes[:, 0]))
         inside &= (row >= 0) & (row < of_source(sources.sizes[:, 1]))
         at = jnp.where(inside, (of_source(jnp.arange(count)) * stored + row) * stored + column, 0)
-        read = words.at[:, at].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        planes = (read[:, None] >> np.uint32([0, 8, 16, 24])[:, None, None]) & 255
-        values = planes.reshape(-1, *at.shape)[:bands].astype(jnp.int32) - fill
-        return jnp.multiply(*on_grid(columns.weights[i], rows.weights[j])) * inside * values
+        return columns.weights[i] * rows.weights[j] * inside * (look_up(at) - fill)
 
     return neighbour(0, 0) + neighbour(0, 1) + neighbour(1, 0) + neighbour(1, 1)
 
 
-def _multiply(sources: Pool, draw: Draw, columns: Taps, rows: Taps, fill: int) -> Array:
+def _pixel_table(pixels: Array) -> Callable[[Array], Array]:
+    """From flat pixel indices to planes. Four 8-bit bands are read as one word, which is faster."""
+    bands = pixels.shape[-1]
+    table = pixels.reshape(-1, bands)
+    if pixels.dtype == jnp.uint8:
+        table = jnp.pad(table, ((0, 0), (0, -bands % 4))).reshape(len(table), -1, 4)
+        table = lax.bitcast_convert_type(table, jnp.uint32)
+
+    def look_up(at: Array) -> Array:
+        read = table.T.at[:, at].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        if pixels.dtype != jnp.uint8:
+            return read
+        planes = (read[:, None] >> np.uint32([0, 8, 16, 24])[:, None, None]) & 255
+        return planes.reshape(-1, *at.shape)[:bands].astype(jnp.int32)
+
+    return look_up
+
+
+def _multiply(sources: Pool, draw: Draw, offsets: Array, fill: int) -> Array:
     """The warp is separable: two matrix products for each source, and no gather."""
 
-    def matrices(taps: Taps, axis: int) -> Float[Array, "sources side stored"]:
+    def matrices(axis: int) -> Float[Array, "sources side stored"]:
+        taps = _taps(draw, axis, draw.orientation[:, axis].sum() * offsets)
         local = taps.at - draw.origins[:, axis, None, None]
         weights = taps.weights * (local < sources.sizes[:, axis, None, None])
         return (jax.nn.one_hot(local, sources.pixels.shape[1]) * weights[..., None]).sum(1)
 
     pixels = sources.pixels.astype(jnp.float32) - fill
-    image = jnp.einsum("sijc,syi,sxj->cyx", pixels, matrices(rows, 1), matrices(columns, 0))
-    return jnp.where(draw.transposed, image.swapaxes(1, 2), image)
+    image = jnp.einsum("sijc,syi,sxj->cyx", pixels, matrices(1), matrices(0))
+    return jnp.where(draw.orientation[0, 0] == 0, image.swapaxes(1, 2), image)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import jax
+import numpy as np
 from flax import linen as nn
 from flax.core.partial_eval import lazy_init
 from jaxtyping import Array, Float
@@ -87,6 +88,10 @@ class Detector(abc.ABC, Generic[Options, Outputs]):
     def bands(self) -> tuple[str, ...]:
         """Those of the task's bands that the network reads, in its order."""
         return self.task.bands
+
+    def fitted_to(self, sizes: Float[np.ndarray, "n 2"]) -> Self:
+        """With its options suited to boxes of these widths and heights, in the input's pixels."""
+        return self
 
     def for_prediction(self) -> Self:
         """The variant that decodes for people, where it differs from the one that is scored."""

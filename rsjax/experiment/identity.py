@@ -20,7 +20,7 @@ from rsjax.configure import Flat, saved_form
 from rsjax.detectors.base import Detector
 from rsjax.errors import UserError
 from rsjax.files import read_json, write_json
-from rsjax.inference.folder import PATH_KEYS
+from rsjax.inference.folder import PLACE_KEYS
 
 RECORD = "config.json"
 _OUTPUTS = (
@@ -33,7 +33,8 @@ _OUTPUTS = (
 )
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "clu", "numpy")
 _NO_EFFECT = (
-    *PATH_KEYS,
+    *PLACE_KEYS,
+    "data.cache_gb",
     "detector.fused",
     "train.pass_size",
     "train.checkpoint_every",
@@ -75,8 +76,9 @@ def source_hash(detector: Detector) -> str:
 
 def run_record(config: Config, detector: Detector, data: Mapping[str, str]) -> dict[str, Any]:
     settings = saved_form(config)
-    for key in PATH_KEYS:
-        settings[key] = settings[key] and str(Path(settings[key]).expanduser().absolute())
+    for key in PLACE_KEYS:
+        if settings[key] and (path := Path(settings[key]).expanduser()).exists():
+            settings[key] = str(path.absolute())
     return {
         "format_version": 1,
         "config": settings,

@@ -1,4 +1,4 @@
-"""The compiled part of inference: 8-bit canvases in, suppressed detections out."""
+"""The compiled part of inference: canvases in 8-bit levels in, suppressed detections out."""
 
 import functools
 
@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Array, ArrayLike, UInt8
+from jaxtyping import Array, ArrayLike, Shaped
 
 from rsjax.config import SuppressConfig
 from rsjax.detectors.base import Detector, Variables
@@ -31,7 +31,7 @@ def suppress(
 @functools.partial(jax.jit, static_argnames=("detector", "config", "caps", "dtype", "mesh"))
 def detect(
     variables: Variables,
-    canvases: UInt8[Array, "b h w bands"],
+    canvases: Shaped[Array, "b h w bands"],
     min_score: ArrayLike,
     *,
     detector: Detector,

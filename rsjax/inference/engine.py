@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from rsjax.config import DataConfig, SuppressConfig
-from rsjax.data.images import Pixels
+from rsjax.data.intake import Opened, Pixels
 from rsjax.data.views import View, tile_and_overlap, view_side, views
 from rsjax.detectors.base import Detector, Variables
 from rsjax.inference.detect import detect
@@ -40,6 +40,7 @@ class _Job(NamedTuple):
     canvas: Pixels
     corner: np.ndarray
     """Where the view starts on the canvas, as (x, y, x, y)."""
+    zoom: float
     ends_image: bool
 
 
@@ -57,26 +58,28 @@ class Engine:
     raise_caps: bool
     """Whether to redo a view with larger caps when one cuts a box above `min_score`."""
 
-    def run(self, images: Iterable[Pixels]) -> Iterator[Result]:
+    def run(self, images: Iterable[Opened]) -> Iterator[Result]:
         done: list[tuple[View, Found, float]] = []
         for job, detections in self._detections(job for x in images for job in self._jobs(x)):
             done.append((job.view, _in_image(detections, job), float(detections.cut)))
             if job.ends_image:
                 windows, by_view, cuts = map(list, zip(*done, strict=True))
-                overlap = tile_and_overlap(self.data)[1]
+                overlap = tile_and_overlap(self.data, job.zoom)[1]
                 found = merge_views(windows, by_view, overlap, self.suppress.threshold)
                 yield Result(found, windows, by_view, max(cuts))
                 done = []
 
-    def _jobs(self, image: Pixels) -> Iterator[_Job]:
+    def _jobs(self, image: Opened) -> Iterator[_Job]:
         side = self.detector.legal_size(view_side(self.data) + 2 * self.margin)
-        windows = views((image.shape[1], image.shape[0]), self.data)
+        windows = views(image.size, self.data, image.zoom)
         for view in windows:
-            width, height = view.size()
+            cut = view.cut(image)
+            height, width, bands = cut.shape
             left, top = side // 2 - width // 2, side // 2 - height // 2
-            canvas = np.full((side, side, image.shape[2]), self.detector.fill, np.uint8)
-            canvas[top : top + height, left : left + width] = view.cut(image)
-            yield _Job(view, canvas, np.float32([left, top] * 2), view is windows[-1])
+            canvas = np.full((side, side, bands), self.detector.fill, cut.dtype)
+            canvas[top : top + height, left : left + width] = cut
+            corner = np.array([left, top] * 2, np.float32)
+            yield _Job(view, canvas, corner, image.zoom, view is windows[-1])
 
     def _detections(self, jobs: Iterator[_Job]) -> Iterator[tuple[_Job, Detections]]:
         """The host prepares each batch while the device works on the one before."""

@@ -11,18 +11,26 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from rsjax.config import Config
 from rsjax.configure import CODE, Flat, read_config_file, resolve, saved_form
+from rsjax.data.intake import Intake, Scaling
 from rsjax.detectors.base import Detector, Task, Variables, without_train_only
 from rsjax.detectors.registry import build_detector
 from rsjax.errors import UserError
 from rsjax.files import read_json, write_atomically, write_json
 from rsjax.inference.model import Model
-from rsjax.structs import PIXEL_SCALE
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
-PATH_KEYS = ("data.root", "data.exclude", "train.init_from")
-"""Left out of a model, which is made to be shared."""
+PLACE_KEYS = (
+    "data.root",
+    "data.images",
+    "data.labels",
+    "data.ir",
+    "data.areas",
+    "data.exclude",
+    "train.init_from",
+)
+"""Where things are on one machine: left out of a model, which is made to be shared."""
 _MODEL_KEYS = ("data.", "detector.", "suppress.", "eval.", "train.precision")
 
 
@@ -31,13 +39,14 @@ class Description(pydantic.BaseModel):
     step: int
     class_names: tuple[str, ...] = pydantic.Field(min_length=1)
     bands: tuple[str, ...] = pydantic.Field(min_length=1)
-    pixel_scale: float
-    """What each 8-bit value is multiplied by."""
+    scaling: Scaling
+    ground_resolution: float | None
+    """Metres per pixel, for a model of georeferenced tiles."""
     image_size: int
     max_detections: pydantic.PositiveInt
     config: Flat
     """The keys that inference and scoring read."""
-    training_images: list[str]
+    training_images: dict[str, list[str]]
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -47,13 +56,14 @@ def save_model(model: Model, folder: Path) -> None:
         step=model.step,
         class_names=model.class_names,
         bands=model.bands,
-        pixel_scale=PIXEL_SCALE,
+        scaling=model.intake.scaling,
+        ground_resolution=model.intake.ground_resolution,
         image_size=model.config.data.image_size,
         max_detections=model.max_detections,
         config={
-            k: v for k, v in settings.items() if k.startswith(_MODEL_KEYS) and k not in PATH_KEYS
+            k: v for k, v in settings.items() if k.startswith(_MODEL_KEYS) and k not in PLACE_KEYS
         },
-        training_images=sorted(model.training_images),
+        training_images={digest: [*cuts] for digest, cuts in model.training_images.items()},
     )
     weights = flatten_dict(jax.device_get(without_train_only(model.variables)), sep="/")
     write_atomically(folder / WEIGHTS, safetensors.numpy.save(weights))
@@ -86,13 +96,18 @@ def load_model(
     description = load_description(folder)
     settings = resolve(_with_code(description.config, config, folder), overrides)
     detector = _detector(settings, description)
+    resolution = settings.data.ground_resolution or description.ground_resolution
+    intake = Intake(
+        settings.data.bands, detector.bands, description.scaling, detector.fill, resolution
+    )
     return Model(
         settings,
         detector,
+        intake,
         _variables(detector, folder),
         description.step,
         description.max_detections,
-        frozenset(description.training_images),
+        description.training_images,
     )
 
 

@@ -1,41 +1,61 @@
-"""Detections drawn on their images."""
+"""Boxes drawn on their images."""
 
 import colorsys
 import io
 import math
 from collections.abc import Sequence
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from rsjax.data.images import Pixels
-from rsjax.structs import Found
+from rsjax.data.intake import Pixels
+from rsjax.structs import Found, Objects
 
-_GAP = 6
-_MOST_LABELS = 150  # Beyond this the labels would hide the image.
+SAMPLES = 6
+_SAMPLE_SIDE, _GAP = 400, 6
+_MOST_LABELS = 60  # Beyond this the labels would hide the image.
 
 
 def draw(
-    pixels: Pixels, found: Found, class_names: Sequence[str], side: int | None = None
+    pixels: Pixels, found: Found | Objects, class_names: Sequence[str], side: int | None = None
 ) -> Image.Image:
     """The first three bands, or the first as grey, with its longer side brought to `side`."""
-    picture = Image.fromarray(pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0])
+    shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+    picture = Image.fromarray(shown.clip(0, 255).astype(np.uint8))
     scale = side / max(picture.size) if side else 1
     size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
     picture = picture.convert("RGB").resize(size)
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(11)
-    for box, score, label in reversed(list(zip(*found, strict=True))):  # The best goes on top.
+    for row in reversed(range(len(found.boxes))):  # The best goes on top.
+        box, label = found.boxes[row], found.labels[row]
         red, green, blue = colorsys.hsv_to_rgb(label * 0.382 % 1, 0.65, 1)
         colour = round(255 * red), round(255 * green), round(255 * blue)
         left, top, right, bottom = (box * scale).tolist()
         pen.rectangle((left, top, right, bottom), outline=colour, width=2)
         if len(found.boxes) <= _MOST_LABELS:
-            text = f"{class_names[label]} {score:.2f}"
+            text = class_names[label] + (
+                f" {found.scores[row]:.2f}" if isinstance(found, Found) else ""
+            )
             corner = min(left, picture.width - font.getlength(text)), max(top - 13, 0)
             pen.text(corner, text, colour, font, stroke_width=1, stroke_fill="black")
     return picture
 
 
-def contact_sheet(pictures: Sequence[Image.Image], columns: int) -> Image.Image:
+def sample_sheet(
+    images: Sequence[Pixels], boxes: Sequence[Found | Objects], class_names: Sequence[str]
+) -> Image.Image:
+    """Six images; or, where there are bands beyond three, three with their fourth below."""
+    bands = [slice(3), slice(3, 4)] if images[0].shape[2] > 3 else [slice(3)]
+    pairs = list(zip(images, boxes, strict=True))[: SAMPLES // len(bands)]
+    pictures = [
+        draw(image[..., part], found, class_names, _SAMPLE_SIDE)
+        for part in bands
+        for image, found in pairs
+    ]
+    return _grid(pictures, min(3, len(pairs)))
+
+
+def _grid(pictures: Sequence[Image.Image], columns: int) -> Image.Image:
     width = max(picture.width for picture in pictures) + _GAP
     height = max(picture.height for picture in pictures) + _GAP
     size = width * min(columns, len(pictures)), height * math.ceil(len(pictures) / columns)

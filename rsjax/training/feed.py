@@ -13,13 +13,14 @@ from jax.sharding import PartitionSpec as P
 
 from rsjax.config import Config, TrainConfig
 from rsjax.data.draws import samples
-from rsjax.data.pool import Pool, is_streamed
+from rsjax.data.pool import Store
 from rsjax.detectors.base import Detector
 from rsjax.runtime.devices import GROUPS, IMAGES, device_memory, make_mesh
 from rsjax.training.schedule import Schedule
 from rsjax.training.step import Pass
 
 POOL_SHARE, ACTIVATION_SHARE = 0.35, 0.55  # Of one device's memory.
+_MOST_RESIDENT_ON_CPU = 2**29  # Beside a CPU's step, streaming costs next to nothing.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,10 +64,16 @@ def activation_bytes(detector: Detector, images: int, dtype: str) -> int:
     return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(kept))
 
 
-def step_draws(pool: Pool, config: Config, schedule: Schedule, width: int) -> grain.MapDataset:
+def resident_limit() -> int:
+    """The bytes of training data that may stay on each device."""
+    limit = int(POOL_SHARE * device_memory())
+    return min(limit, _MOST_RESIDENT_ON_CPU) if jax.default_backend() == "cpu" else limit
+
+
+def step_draws(store: Store, config: Config, schedule: Schedule, width: int) -> grain.MapDataset:
     """For every step, its passes of `width` groups each, on the host."""
     side, group_size = config.data.image_size * config.data.oversample, config.train.group_size
-    stream = samples(np.asarray(pool.sizes), config.augment, side, config.seed)
+    stream = samples(store.sizes, config.augment, side, config.seed)
 
     def stack(*values: np.ndarray) -> np.ndarray:
         # Repeats pad the last pass, and keep its ignored numbers finite.
@@ -84,8 +91,8 @@ def step_draws(pool: Pool, config: Config, schedule: Schedule, width: int) -> gr
     return grain.MapDataset.range(schedule.steps).map(passes)
 
 
-def to_devices(work: Pass, pool: Pool, mesh: Mesh) -> Pass:
-    if is_streamed(pool):
-        work = work._replace(sources=jax.tree.map(lambda x: np.asarray(x[work.sources]), pool))
+def to_devices(work: Pass, streamed: Store | None, mesh: Mesh) -> Pass:
+    if streamed is not None:
+        work = work._replace(sources=streamed.fetch(np.asarray(work.sources)))
     by_group = NamedSharding(mesh, P(GROUPS, IMAGES))
     return jax.device_put(work, Pass(by_group, by_group, NamedSharding(mesh, P())))  # type: ignore[arg-type]

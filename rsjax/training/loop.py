@@ -2,10 +2,9 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import grain
 import jax
 from tqdm import tqdm
 
@@ -15,7 +14,6 @@ from rsjax.progress import log, progress
 from rsjax.runtime import checkpoints
 from rsjax.runtime.writers import open_writer
 from rsjax.training.state import HEALTHY, WEIGHTS, TrainState
-from rsjax.training.step import Pass
 from rsjax.training.trainer import Trainer
 
 Validate = Callable[[Variables], Mapping[str, float]]
@@ -41,14 +39,14 @@ def fit(
 
         _compile(trainer)
         writer = stack.enter_context(contextlib.closing(open_writer(folder, first)))
-        draws = stack.enter_context(_prefetched(trainer.draws[first:]))
+        feed = stack.enter_context(trainer.feed(first))
         seen = {"initial": trainer.images_before(first), "total": trainer.images_before(steps)}
         bar = stack.enter_context(progress("Training images", **seen))
         logged_at, logged_images, estimated = time.perf_counter(), bar.n, False
 
-        for step, passes in enumerate(draws, start=first + 1):
+        for step in range(first + 1, steps + 1):
             started = time.perf_counter()
-            state = trainer.step(state, step - 1, passes, bar.update)
+            state = trainer.step(state, step - 1, feed, bar.update)
             last = step == steps
             if not estimated:  # Nothing else waits for the device between logs.
                 jax.block_until_ready(state)
@@ -78,15 +76,12 @@ def fit(
         return state.ema
 
 
-def _prefetched(draws: grain.MapDataset) -> contextlib.closing[Iterator[list[Pass]]]:
-    return contextlib.closing(iter(draws.to_iter_dataset(grain.ReadOptions(1, 2))))
-
-
 def _compile(trainer: Trainer) -> None:
     devices, spread = jax.local_devices(), trainer.spread
     log.info(
         f"Compiling the train step for {len(devices)} × {devices[0].device_kind}, "
-        f"{spread.width * trainer.config.train.group_size} images a pass."
+        f"{spread.width * trainer.config.train.group_size} images a pass"
+        + (", streamed from disk." if trainer.streamed else ".")
     )
     _ = trainer.compiled
 

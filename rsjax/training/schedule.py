@@ -42,7 +42,8 @@ class Schedule:
             starts.append(starts[-1] + round(1 + (full - 1) * starts[-1] / ramp))
         wanted = math.ceil(train.epochs * images / train.group_size)
         in_ramp = sum(start < wanted for start in starts[:-1])
-        steps = train.steps or in_ramp + max(0, math.ceil((wanted - starts[-1]) / full))
+        by_epochs = in_ramp + max(0, math.ceil((wanted - starts[-1]) / full))
+        steps = train.steps or max(by_epochs, train.least_steps)
         return cls(config, steps, full, ramp, tuple(starts))
 
     def first_group(self, step: int) -> int:

@@ -1,18 +1,22 @@
 """A run's compiled step, joined to its data, schedule and devices."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator
 
+import grain
 import jax
 import numpy as np
 
 from rsjax.config import Config
 from rsjax.data.augment import Augmenter
-from rsjax.data.pool import Pool, is_streamed
+from rsjax.data.pool import Store
 from rsjax.detectors.base import Detector, Variables
 from rsjax.errors import UserError, suggest
 from rsjax.runtime.devices import compute_dtype
-from rsjax.training.feed import choose_spread, step_draws, to_devices
+from rsjax.threads import in_threads
+from rsjax.training.feed import choose_spread, resident_limit, step_draws, to_devices
 from rsjax.training.optimizer import Optimizer
 from rsjax.training.schedule import Rates, Schedule
 from rsjax.training.state import TrainState, empty_tally, start_state
@@ -27,19 +31,27 @@ def loss_gains(config: Config, detector: Detector) -> dict[str, float]:
     return {**detector.gains, **config.gains}
 
 
+def augmenter(config: Config, detector: Detector, dtype: str) -> Augmenter:
+    data, bands = config.data, detector.bands
+    return Augmenter(config.augment, data.image_size, data.oversample, bands, detector.fill, dtype)
+
+
 class Trainer:
-    def __init__(self, config: Config, detector: Detector, pool: Pool) -> None:
-        self.config, self.detector, self.pool = config, detector, pool
-        self.schedule = Schedule.plan(config.train, config.optimizer, len(np.asarray(pool.sizes)))
+    def __init__(
+        self, config: Config, detector: Detector, store: Store, *, stream: bool = False
+    ) -> None:
+        self.config, self.detector, self.store = config, detector, store
+        self.schedule = Schedule.plan(config.train, config.optimizer, len(store.items))
         self._gains = loss_gains(config, detector)
         self._optimizer = Optimizer(config.optimizer.name, config.optimizer.nesterov)
-        data, dtype = config.data, compute_dtype(config.train.precision)
-        self.augment = Augmenter(
-            config.augment, data.image_size, data.oversample, detector.bands, detector.fill, dtype
-        )
+        dtype = compute_dtype(config.train.precision)
+        self._augment = augmenter(config, detector, dtype)
         self.spread = choose_spread(detector, config.train, dtype)
-        self.draws = step_draws(pool, config, self.schedule, self.spread.width)
-        self._resident = None if is_streamed(pool) else jax.device_put(pool, self.spread.replicated)
+        self.draws = step_draws(store, config, self.schedule, self.spread.width)
+        self.streamed = stream or store.nbytes > resident_limit()
+        self._pool = (
+            None if self.streamed else jax.device_put(store.everything(), self.spread.replicated)
+        )
         self._no_sums = jax.jit(no_sums, out_shardings=self.spread.replicated)
 
     def start(self, variables: Variables) -> TrainState:
@@ -57,10 +69,10 @@ class Trainer:
     def lowered(self) -> jax.stages.Lowered:
         state = self.state_shapes
         pending = self._no_sums.eval_shape(state) if self.spread.passes > 1 else None
-        work = to_devices(self.draws[0][0], self.pool, self.spread.mesh)
-        static = self.detector, self.augment, self._optimizer
+        work = self._place(self.draws[0][0])
+        static = self.detector, self._augment, self._optimizer
         step = jitted_step(self.spread.replicated)
-        return step.lower(*static, state, pending, self._resident, work, self.rates(0))
+        return step.lower(*static, state, pending, self._pool, work, self.rates(0))
 
     @functools.cached_property
     def compiled(self) -> jax.stages.Compiled:
@@ -72,22 +84,32 @@ class Trainer:
     def images_before(self, step: int) -> int:
         return self.schedule.first_group(step) * self.config.train.group_size
 
+    @contextlib.contextmanager
+    def feed(self, first: int) -> Iterator[Iterator[Pass]]:
+        """The passes of every step from this one on, each on the devices before it is needed."""
+        steps = iter(self.draws[first:].to_iter_dataset(grain.ReadOptions(1, 2)))
+        passes = in_threads(self._place, itertools.chain.from_iterable(steps), most=4)
+        with contextlib.closing(steps), contextlib.closing(passes):
+            yield passes
+
     def step(
         self,
         state: TrainState,
         index: int,
-        passes: Sequence[Pass],
+        feed: Iterator[Pass],
         on_images: Callable[[int], object] = lambda count: None,
     ) -> TrainState:
-        """Update number `index`, from 0, on `draws[index]`. It uses `state` up, and does not wait."""
-        rates = self.rates(index)
+        """Update number `index`, from 0. It uses `state` up, and does not wait for the device."""
+        rates, width = self.rates(index), self.spread.width
         pending: Sums | None = self._no_sums(state) if self.spread.passes > 1 else None
-        for work in passes:
-            placed = to_devices(work, self.pool, self.spread.mesh)
-            state, pending = self.compiled(state, pending, self._resident, placed, rates)
-            on_images(min(int(work.remaining), self.spread.width) * self.config.train.group_size)
+        for remaining in range(len(self.schedule.groups(index)), 0, -width):
+            state, pending = self.compiled(state, pending, self._pool, next(feed), rates)
+            on_images(min(remaining, width) * self.config.train.group_size)
         return state
 
     def with_empty_tally(self, state: TrainState) -> TrainState:
         tally = jax.device_put(empty_tally(self.detector), self.spread.replicated)
         return state._replace(tally=tally)
+
+    def _place(self, work: Pass) -> Pass:
+        return to_devices(work, self.store if self.streamed else None, self.spread.mesh)

@@ -27,7 +27,7 @@ def trained(tmp_path_factory):
 def images(tmp_path):
     (tmp_path / "in").mkdir()
     for record in synthetic.read(load_config("demo", TINY).data).splits["train"][:2]:
-        pixels = record.pixels.draw()
+        pixels = record.pixels.read().pixels
         Image.fromarray(pixels[..., :3]).save(tmp_path / "in" / f"{record.name}_co.png")
         Image.fromarray(pixels[..., 3]).save(tmp_path / "in" / f"{record.name}_ir.png")
     return tmp_path / "in"

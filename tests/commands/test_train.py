@@ -10,9 +10,10 @@ from filelock import FileLock
 from PIL import Image
 
 import rsjax as library
+from rsjax.experiment.check import first_batch
 from rsjax.runtime.writers import read_metrics
 from rsjax.training.trainer import Trainer
-from tests.training.support import TINY, TOY, make_trainer
+from tests.training.support import TINY, TOY, make_setup
 
 OUTPUTS = {"config.json", "metrics.jsonl", "checkpoints", "model", "results.json", "report.html"}
 
@@ -209,14 +210,13 @@ def test_a_crowded_tile_trains_with_every_object():
     scenes = {"data.synthetic.size": 1024, "data.synthetic.objects": 2000, "data.image_size": 256}
     settings = TINY | scenes | {"data.synthetic.train_images": 1, "train.batch_size": 1}
     whole = {"augment.layout": "crop", "augment.crop_sides": (2.0,), "augment.min_side": 0}
-    trainer = make_trainer("demo_mkdnet", settings | whole)
-    (work,) = trainer.draws[0]
-    sources = jax.tree.map(lambda x: x[work.sources[0]], trainer.pool)
-    batch = jax.jit(trainer.augment)(sources, jax.tree.map(lambda x: x[0], work.draws))
-    assert batch.valid.sum() == trainer.pool.valid.sum() > 600
+    setup = make_setup("demo_mkdnet", settings | whole)
+    assert first_batch(setup, 1).valid.sum() == len(setup.store.items[0].objects.boxes) > 600
 
 
-@pytest.mark.parametrize("command", ["", "train", "evaluate", "predict", "describe", "score"])
+@pytest.mark.parametrize(
+    "command", ["", "train", "evaluate", "predict", "check", "describe", "score", "prepare"]
+)
 def test_help_has_an_example_and_does_not_import_jax(command):
     words = [sys.executable, "-X", "importtime", "-m", "rsjax.main", *command.split(), "--help"]
     done = subprocess.run(words, capture_output=True, text=True, check=True)

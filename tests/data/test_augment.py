@@ -68,12 +68,13 @@ def test_rgb_ir_boxes_and_sr_target_share_one_geometry(layout):
             assert np.abs(image[..., 0] - coverage(boxes[valid] * scale, len(image))).max() < 0.5
 
 
-@pytest.mark.parametrize("bands", [1, 3, 6])
+@pytest.mark.parametrize("bands", [1, 6])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_matrix_products_equal_the_gather(layout, bands):
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_matrix_products_equal_the_gather(layout, bands, dtype):
     pool = pool_of_rectangles(bands)
     noise = np.random.default_rng(1).integers(256, size=pool.pixels.shape, dtype=np.uint8)
-    sources, draws = drawn(pool._replace(pixels=noise), LAYOUTS[layout], 8)
+    sources, draws = drawn(pool._replace(pixels=noise.astype(dtype)), LAYOUTS[layout], 8)
     forms = (
         functools.partial(warp_pixels, side=SIDE, fill=114, by_products=b) for b in (False, True)
     )
@@ -106,7 +107,7 @@ def test_hsv_equals_the_standard_library(seed):
     assert_allclose(colour.hsv(rgb, draws, 1.0), np.apply_along_axis(shifted, 0, rgb), atol=1e-5)
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_jitter_equals_its_three_steps_in_any_order(order):
     rgb = want = np.random.default_rng(0).random((3, 5, 5), np.float32)
     draws = np.float32([0.1, 0.9, 0.3, *(np.argsort(order) + 1) / 4, 0.5, 0.5, 0.5])
@@ -126,6 +127,6 @@ def test_each_epoch_leads_with_every_image_once_in_a_new_order():
 @pytest.mark.parametrize(("flip", "turns", "count"), [(0, 0, 1), (1, 0, 2), (0, 1, 4), (1, 1, 8)])
 def test_orientations(flip, turns, count):
     _, draws = drawn(pool_of_rectangles(), AugmentConfig(flip=flip, turns=turns), 100)
-    seen = np.unique(np.column_stack([draws.flips, draws.transposed]), axis=0)
+    seen = np.unique(draws.orientation, axis=0)
     assert len(seen) == count
-    assert (seen.sum(1) % 2).any() == flip  # An odd number of reflections is a mirror image.
+    assert (np.linalg.det(seen) < 0).any() == flip

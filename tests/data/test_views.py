@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rsjax.config import DataConfig
-from rsjax.data.images import resize
-from rsjax.data.views import View, objects_by_view, view_side, views
+from rsjax.data.views import View, objects_by_view, resize, view_side, views
 from rsjax.structs import Objects
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
@@ -40,7 +39,7 @@ def test_a_fitted_image_maps_boxes_there_and_back(size, oversample):
     config = DataConfig(image_size=96)
     (view,) = views(size, config)
     whole = np.float32([[0, 0, *size]])
-    cut = view.cut(np.zeros((*size[::-1], 4), np.uint8), oversample)
+    cut = resize(np.zeros((*size[::-1], 4), np.uint8), view.size(oversample))
     assert max(cut.shape[:2]) == view_side(config, oversample)
     assert_allclose(view.from_image(whole, oversample), [[0, 0, *cut.shape[1::-1]]], rtol=1e-6)
     assert_allclose(view.to_image(view.from_image(whole)), whole, rtol=1e-6)

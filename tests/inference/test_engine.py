@@ -6,9 +6,11 @@ from numpy.testing import assert_allclose
 
 from rsjax.config import DataConfig
 from rsjax.configure import resolve
+from rsjax.data.intake import Intake, Scaling
 from rsjax.data.views import views
 from rsjax.detectors.base import Detector, Task
 from rsjax.errors import UserError
+from rsjax.inference.inputs import open_input
 from rsjax.inference.merge import merge_views
 from rsjax.inference.model import Model
 from rsjax.ops.boxes import area
@@ -39,8 +41,9 @@ class BrightBox(Detector):
 def model_of(bands=RGB, most=10, **settings):
     overrides = {key.replace("__", "."): value for key, value in settings.items()}
     config = resolve({"detector.name": BrightBox, "data.image_size": 64}, overrides)
+    intake = Intake((), bands, Scaling.eight_bit(len(bands)), 0, None)
     return Model(
-        config, BrightBox(config.detector, Task(bands, bands, 64)), {}, 0, most, frozenset()
+        config, BrightBox(config.detector, Task(bands, bands, 64)), intake, {}, 0, most, {}
     )
 
 
@@ -72,7 +75,7 @@ def test_many_images_keep_their_order():
 def test_predict_raises_a_cap_that_cuts_and_scoring_reports_it():
     model, image = model_of(most=1), np.full((64, 64, 3), (255, 204, 153), np.uint8)
     assert_allclose(model.predict(image).scores, [1, 0.8, 0.6], atol=1e-6)
-    (scored,) = model.engine().run([image])
+    (scored,) = model.engine().run([open_input(model.intake, image)])
     assert (len(scored.found.scores), scored.cut) == (1, pytest.approx(0.8))
 
 

@@ -4,10 +4,8 @@ import jax
 import numpy as np
 
 from rsjax.configure import load_config
-from rsjax.data.pool import build_pool
-from rsjax.data.readers import reader
-from rsjax.data.scenes import load_split
-from rsjax.experiment.run import detector_for
+from rsjax.data.load import load_data
+from rsjax.experiment.setup import set_up
 from rsjax.training.trainer import Trainer
 
 TOY = Path(__file__).parent.parent / "toy.py"
@@ -20,18 +18,21 @@ TINY = {
 }
 
 
-def make_trainer(name, overrides, memory=2**30):
+def make_setup(name, overrides):
     config = load_config(name, overrides)
-    dataset = reader(config.data.name).read(config.data)
-    detector = detector_for(config, dataset)
-    scenes = load_split(dataset, "train", config.data).scenes
-    return Trainer(config, detector, build_pool(scenes, config.data, detector.bands, memory))
+    return set_up(config, load_data(config.data))
+
+
+def make_trainer(name, overrides, stream=False):
+    config, detector, _, store = make_setup(name, overrides)
+    return Trainer(config, detector, store, stream=stream)
 
 
 def after_steps(trainer, steps):
     state = trainer.start(trainer.detector.initialise(0))
-    for index in range(steps):
-        state = trainer.step(state, index, trainer.draws[index])
+    with trainer.feed(0) as feed:
+        for index in range(steps):
+            state = trainer.step(state, index, feed)
     return jax.device_get(state)
 
 

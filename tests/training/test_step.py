@@ -48,9 +48,11 @@ def test_one_pass_equals_several_through_the_ramp():
     assert_close(after_steps(parts, 6), after_steps(whole, 6))
 
 
-def test_streamed_batches_equal_resident_ones():
-    resident, streamed = make_trainer(TOY, {}), make_trainer(TOY, {}, memory=0)
-    assert_close(after_steps(streamed, 3), after_steps(resident, 3), tolerance=0)
+@pytest.mark.parametrize("cache_gb", [0, 1e-4, 1], ids=["no cache", "half cached", "cached"])
+def test_streaming_changes_no_result(cache_gb):
+    tiled = {"data.resize": "tile", "data.synthetic.size": 100, "data.synthetic.train_images": 3}
+    streamed = make_trainer(TOY, tiled | {"data.cache_gb": cache_gb}, stream=True)
+    assert_close(after_steps(streamed, 4), after_steps(make_trainer(TOY, tiled), 4), tolerance=0)
 
 
 def test_rates_gains_and_seed_are_not_part_of_the_program():

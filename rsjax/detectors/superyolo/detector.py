@@ -10,6 +10,7 @@ from jaxtyping import Array
 
 from rsjax.config import Recipe
 from rsjax.detectors.base import Detector
+from rsjax.detectors.superyolo.anchors import fit_anchors
 from rsjax.detectors.superyolo.decode import decode
 from rsjax.detectors.superyolo.loss import detection_loss, restoration_loss
 from rsjax.detectors.superyolo.network import Network, Outputs
@@ -49,17 +50,22 @@ class SuperYolo(Detector[SuperYoloOptions, Outputs]):
     def mode(self) -> str:
         if self.options.mode != "auto":
             return self.options.mode
-        return "mf" if set(RGB) < set(self.task.bands) else "concat"
+        return "mf" if set(self.first_group) < set(self.task.bands) else "concat"
+
+    @property
+    def first_group(self) -> tuple[str, ...]:
+        """One of the two groups of bands that MF fuses and the SR loss weighs alike."""
+        return self.options.first_group or RGB
 
     @property
     def bands(self) -> tuple[str, ...]:
-        offered = self.task.bands
-        others = tuple(band for band in offered if band not in RGB)
-        needed = {"rgb": RGB, "ir": IR, "mf": RGB + (others or IR), "concat": offered}[self.mode]
-        if missing := [band for band in needed if band not in offered]:
+        offered, first = self.task.bands, self.first_group
+        second = tuple(band for band in offered if band not in first)
+        needed = {"rgb": RGB, "ir": IR, "mf": first + (second or IR), "concat": offered}[self.mode]
+        if missing := [b for b in (*needed, *self.options.first_group) if b not in offered]:
             raise UserError(
                 f"detector.mode={self.mode} needs the band {missing[0]}, but the data has only "
-                f"{', '.join(offered)}. Use --config.detector.mode=auto."
+                f"{', '.join(offered)}. Change the mode, or name MF's bands in detector.first_group."
             )
         return needed
 
@@ -80,14 +86,16 @@ class SuperYolo(Detector[SuperYoloOptions, Outputs]):
             raise UserError(f"detector.anchors needs one row for each of {options.heads} heads.")
         if options.fusion is not None and self.mode != "mf":
             raise UserError(f"detector.fusion replaces MF, but the mode is {self.mode}, not mf.")
-        return Network(options.model_copy(update={"mode": self.mode}), len(self.task.class_names))
+        resolved = options.model_copy(update={"mode": self.mode, "first_group": self.first_group})
+        return Network(resolved, len(self.task.class_names))
 
     def loss(self, outputs: Outputs, batch: Batch) -> dict[str, Array]:
         terms = detection_loss(outputs.levels, self.anchors, batch)
         if outputs.restored is not None and batch.hires is not None:
             target = jnp.tile(batch.hires, 3) if self.mode == "ir" else batch.hires
             squared = self.options.sr_loss == "l2"
-            terms["sr"] = restoration_loss(outputs.restored, target, squared=squared)
+            first = len(self.first_group)
+            terms["sr"] = restoration_loss(outputs.restored, target, first, squared=squared)
         return terms
 
     @property
@@ -103,6 +111,12 @@ class SuperYolo(Detector[SuperYoloOptions, Outputs]):
 
     def decode(self, outputs: Outputs, input_size: tuple[int, int], limit: int) -> Detections:
         return decode(outputs.levels, self.anchors, limit, self.options.best_class_only)
+
+    def fitted_to(self, sizes: np.ndarray) -> Self:
+        levels = fit_anchors(sizes, 3 * self.options.heads).reshape(-1, 3, 2).tolist()
+        anchors = tuple(tuple(map(tuple, level)) for level in levels)
+        options = self.options.model_copy(update={"anchors": anchors, "anchor_scale": 1.0})
+        return dataclasses.replace(self, options=options)
 
     def for_prediction(self) -> Self:
         options = self.options.model_copy(update={"best_class_only": True})

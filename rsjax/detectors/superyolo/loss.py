@@ -80,12 +80,12 @@ def detection_loss(levels: Sequence[Level], anchors: np.ndarray, batch: Batch) -
 
 
 def restoration_loss(
-    restored: Array, target: Float[Array, "b h w bands"], *, squared: bool
+    restored: Array, target: Float[Array, "b h w bands"], first: int, *, squared: bool
 ) -> Float[Array, ""]:
-    """The mean error of the first three bands, plus that of the rest: IR weighs as much as RGB."""
+    """The mean error of the `first` bands, plus that of the rest: IR weighs as much as RGB."""
     bands = target.shape[-1]
     side = target.shape[1] // restored.shape[1]
     error = restored.astype(jnp.float32) - to_cells(target, side)
     error = jnp.square(error) if squared else jnp.abs(error)
     per_band = error.mean((0, 1, 2)).reshape(-1, bands).mean(0)
-    return per_band[:3].mean() + (per_band[3:].mean() if bands > 3 else 0)
+    return per_band[:first].mean() + (per_band[first:].mean() if bands > first else 0)

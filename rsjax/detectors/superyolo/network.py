@@ -55,7 +55,7 @@ class Backbone(nn.Module):
         if options.mode != "mf":
             x = ConvBlock(options.channels(32), 3, name="layer_0")(images, train=train)
             return down(x, train=train)
-        rgb, ir = jnp.split(images, [3], axis=-1)
+        rgb, ir = jnp.split(images, [len(options.first_group)], axis=-1)
         if options.fusion is not None:
             return down(options.fusion(name="layer_0")(rgb, ir, train=train), train=train)
         fusion = MultimodalFusion(options.channels(64), options.learned_gate, name="layer_0")

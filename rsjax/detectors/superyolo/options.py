@@ -14,6 +14,8 @@ class SuperYoloOptions(DetectorConfig):
     name: Any = "superyolo"
     mode: Literal["auto", "rgb", "ir", "concat", "mf"] = "auto"
     """`auto` is `mf` where the data has RGB and more, and otherwise reads every band."""
+    first_group: tuple[str, ...] = ()
+    """The bands that MF fuses with all the others; by default red, green and blue."""
     learned_gate: bool = False
     """Whether MF's SE block on each input is learned, or the release's constant 1/2."""
     fusion: Callable[..., Any] | None = None

@@ -8,8 +8,10 @@ SETTINGS = SyntheticConfig(train_images=4, test_images=4)
 
 def test_scenes_repeat_and_splits_differ():
     first, again = (synthetic.read(DataConfig(synthetic=SETTINGS)).splits for _ in range(2))
-    np.testing.assert_array_equal(first["train"][0].pixels.draw(), again["train"][0].pixels.draw())
-    assert len({r.pixels.draw().tobytes() for split in first.values() for r in split}) == 8
+    np.testing.assert_array_equal(
+        first["train"][0].pixels.read().pixels, again["train"][0].pixels.read().pixels
+    )
+    assert len({r.pixels.read().pixels.tobytes() for split in first.values() for r in split}) == 8
 
 
 def test_camouflaged_vehicles_show_in_ir_only():

@@ -54,7 +54,7 @@ def test_super_resolution(golden, model, fused):
     @jax.jit
     def run(variables, images):
         backbone = {name: tree["backbone"] for name, tree in variables.items()}
-        low, _, high = Backbone(detector.options).apply(backbone, images, train=False)
+        low, _, high = Backbone(detector.network.options).apply(backbone, images, train=False)
         params = variables["params"][TRAIN_ONLY]
         branch = SuperResolution(manifest["sr_decoder"], images.shape[-1], fused)
         restored = branch.apply({"params": params}, low, high)

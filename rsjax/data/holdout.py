@@ -1,0 +1,116 @@
+"""A seeded test split for a set that comes with none."""
+
+import collections
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+
+from rsjax.data.leaks import ground, in_pixels_of, overlaps
+from rsjax.data.scenes import Scene
+from rsjax.errors import Problem
+from rsjax.ops.boxes import sides
+
+_FEW_SCENES = 5
+_LEAST_GAP = 16
+
+Halves = tuple[list[Scene], list[Scene], list[Problem]]
+
+
+def hold_out(scenes: Sequence[Scene], share: float, seed: int) -> Halves:
+    """Training scenes, test scenes, and notes on what was done."""
+    groups = _same_source(scenes)
+    labelled = sum(any(len(scene.objects.boxes) for scene in group) for group in groups)
+    # Roboflow's copies are turned and flipped, so a block of one is no block of another.
+    if labelled >= _FEW_SCENES or (labelled > 1 and len(groups) < len(scenes)):
+        train, test, notes = _by_scene(groups, share, seed)
+    elif len(groups) == len(scenes):
+        train, test, notes = _by_block(scenes, share, seed)
+    else:
+        return [*scenes], [], [_note("All labelled images are copies of one, so none is held out.")]
+    return _without_shared_ground(train, test, notes)
+
+
+def _note(message: str) -> Problem:
+    return Problem("note", "", None, message)
+
+
+def _rank(seed: int, scene: Scene) -> bytes:
+    """By content, so that adding or renaming images moves few others between the splits."""
+    return hashlib.sha256(f"{seed} {scene.digest}".encode()).digest()
+
+
+def _same_source(scenes: Sequence[Scene]) -> list[list[Scene]]:
+    """Scenes linked, directly or not, by a source's name or by identical pixels."""
+    leaders: dict[str, str] = {}
+
+    def leader(key: str) -> str:
+        while leaders.setdefault(key, key) != key:
+            key = leaders[key]
+        return key
+
+    for scene in scenes:
+        if scene.record.source is not None:
+            leaders[leader(scene.digest)] = leader(f"source {scene.record.source}")
+    groups = collections.defaultdict(list)
+    for scene in scenes:
+        groups[leader(scene.digest)].append(scene)
+    return list(groups.values())
+
+
+def _by_scene(groups: list[list[Scene]], share: float, seed: int) -> Halves:
+    train, test = [], []
+    groups = sorted(groups, key=lambda group: min(_rank(seed, scene) for scene in group))
+    for labelled in (True, False):
+        alike = [g for g in groups if any(len(scene.objects.boxes) for scene in g) == labelled]
+        count = round(share * len(alike))
+        count = min(max(count, 1), len(alike) - 1) if labelled else count
+        test += [scene for group in alike[:count] for scene in group]
+        train += [scene for group in alike[count:] for scene in group]
+    total = len(train) + len(test)
+    made = f"The data has no split, so {len(test)} of its {total} images are held out for testing."
+    return train, test, [_note(made)]
+
+
+def _by_block(scenes: Sequence[Scene], share: float, seed: int) -> Halves:
+    """Cuts each scene across its longer side, with a gap that no object can span."""
+    made = "The data has no split and few scenes, so a block of each is held out for testing."
+    train, test, notes = [], [], [_note(made)]
+    for scene in scenes:
+        boxes, size = scene.objects.boxes, np.array(scene.picture.header.size)
+        axis, forwards = int(size.argmax()), _rank(seed, scene)[0] % 2 == 0
+        centres = np.sort((boxes[:, axis] + boxes[:, axis + 2]) / 2)
+        if len(centres) < _FEW_SCENES:
+            train.append(scene)
+            continue
+        count = min(max(1, round(share * len(centres))), len(centres) - 1)
+        gap = max(_LEAST_GAP, float(sides(boxes)[:, axis].max()))
+        low = float(centres[count - 1] + 0.5 if forwards else centres[-count] - 0.5 - gap)
+        blocks = np.array([[0, 0, *size]] * 2, float)
+        blocks[0, axis + 2], blocks[1, axis] = max(low, 0), min(low + gap, size[axis])
+        why = "it lies in the gap between the training and test blocks"
+        (before, left_out), (after, also) = (scene.within(shapely.box(*b), why) for b in blocks)
+        tested, trained = (before, after) if forwards else (after, before)
+        if len(trained.objects.boxes) < len(tested.objects.boxes) * min(1, (1 - share) / share):
+            train.append(scene)  # Its objects are too close together to part.
+            continue
+        cut = f"{'xy'[axis]} {'>' if forwards else '<'} {low:.1f}"
+        train.append(dataclasses.replace(trained, cut=cut))
+        test.append(dataclasses.replace(tested, cut=cut, held_out=True))
+        in_both = set(also)
+        notes += [note for note in left_out if note in in_both]
+    return train, test, notes
+
+
+def _without_shared_ground(train: list[Scene], test: list[Scene], notes: list[Problem]) -> Halves:
+    """Rasters often overlap their neighbours. Training does not see the ground that is tested."""
+    tested = collections.defaultdict(list)
+    for row, column in overlaps(train, test, least=1e-6):
+        tested[row].append(in_pixels_of(train[row], ground(test[column])))
+    for row, shared in tested.items():
+        rest = shapely.box(0, 0, *train[row].picture.header.size) - shapely.union_all(shared)
+        train[row], left_out = train[row].within(rest, "a test image covers the same ground")
+        notes += left_out
+    return train, test, notes
