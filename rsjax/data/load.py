@@ -60,7 +60,7 @@ class Data:
 def load_data(config: DataConfig, needed: Collection[str] = SPLITS) -> Data:
     """Lists problems and raises none of them; see `require_sound`."""
     dataset = relabel(reader(config.name).read(config), config)
-    unsplit = set(dataset.splits) == {"train"} and not dataset.published and config.holdout > 0
+    unsplit = set(dataset.splits) == {"train"} and config.holdout > 0
     used = {n: dataset.splits.get(n, ()) if unsplit or n in needed else () for n in SPLITS}
     splits, problems = _with_images(used, config)
     problems += dataset.problems

@@ -47,6 +47,13 @@ class Picture:
                 f"{self.name} is {sizes[0]} pixels, but {part_name(self.parts[1])} is {sizes[1]}. "
                 "RGB and IR must be aligned pixel for pixel."
             )
+        if first.footprint and second.footprint:
+            apart = np.abs(np.subtract(first.footprint, second.footprint)).max()
+            if apart > np.ptp(first.footprint, axis=0).max() / max(first.size):
+                raise UserError(
+                    f"{self.name} and {part_name(self.parts[1])} lie over a pixel apart on the "
+                    "ground. RGB and IR must be aligned pixel for pixel."
+                )
         return first._replace(
             dtype=np.result_type(first.dtype, second.dtype).name,
             bands=pair_roles(first.bands, len(second.bands)),

@@ -9,14 +9,16 @@ import functools
 import io
 import json
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from etils import epath  # type: ignore[import-untyped]
+import shapely
+from etils import epath
 
-from rsjax.data.extras import needs_geo
 from rsjax.data.records import Computed, Dataset, Header, Raster, Record
+from rsjax.data.staging import any_path, writable
 from rsjax.errors import UserError
 from rsjax.progress import progress
 from rsjax.structs import Objects
@@ -37,24 +39,21 @@ def import_tfds() -> Any:
     return tfds
 
 
-def shard_path(text: str) -> epath.Path:
-    if "://" in text and not text.startswith("gs://"):
-        raise UserError(f"ArrayRecord cannot open {text}. Use a folder, or a gs:// address.")
-    return epath.Path(text) if "://" in text else epath.Path(text).expanduser().resolve()
-
-
 def write_shards(dataset: Dataset, output: str) -> str:
     """Writes a checked set below `output`, whole or not at all, and returns the prepared folder."""
-    root = shard_path(output)
+    root = any_path(output)
     folder = root / NAME / VERSION
     shards = {name: _shards(records) for name, records in dataset.splits.items() if records}
     try:
         if folder.exists():
             raise UserError(f"{folder} already exists. Remove it, or choose another output.")
         total = sum(map(len, dataset.splits.values()))
-        # TFDS prints its own account of the work.
-        with progress("Writing shards", total=total) as bar, contextlib.redirect_stdout(None):
-            _prepare(dataset, shards, root, bar.update)
+        with (
+            writable(folder) as local,
+            progress("Writing shards", total=total) as bar,
+            contextlib.redirect_stdout(None),  # TFDS prints its own account of the work.
+        ):
+            _prepare(dataset, shards, local.parent.parent, bar.update)
     except (OSError, ImportError) as error:
         raise UserError(f"Cannot write {folder}: {error}.") from None
     return str(folder)
@@ -150,6 +149,7 @@ def _prepare(
         splits=list(dataset.splits),
         protocols=dataset.protocols,
         published=dataset.published,
+        edition=uuid.uuid4().hex,  # So that a cached copy of an earlier one is noticed.
     )
 
     def images(records: Sequence[Record]) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -224,20 +224,12 @@ def _record(example: Mapping[str, Sequence[Any]], read: Callable[[], Raster]) ->
         None if about["points"] is None else points.reshape(len(boxes), about["points"], 2),
     )
     image = Computed(about["key"], header, read)
-    area = _area(example["area"][0], about["name"])
+    area = shapely.from_wkb(example["area"][0] or None)
     return Record(about["name"], image, objects, source=about["source"], area=area)
 
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
-
-
-def _area(wkb: bytes, name: str) -> Any:
-    if not wkb:
-        return None
-    with needs_geo(f"{name} has labelled areas"):
-        import shapely
-    return shapely.from_wkb(wkb)
 
 
 def _encoded(raster: Raster) -> dict[str, bytes]:

@@ -77,7 +77,7 @@ def tile_and_overlap(config: DataConfig, zoom: float = 1) -> tuple[int, int]:
             f"data.tile_overlap={overlap} leaves almost nothing new in a tile of {tile} pixels. "
             f"Use at most {math.floor(0.9 * tile)}."
         )
-    return max(1, math.floor(tile / zoom)), math.floor(overlap / zoom)
+    return max(1, round(tile / zoom)), math.floor(overlap / zoom)
 
 
 def view_side(config: DataConfig, oversample: int = 1) -> int:
@@ -94,11 +94,13 @@ def views(size: tuple[int, int], config: DataConfig, zoom: float = 1) -> list[Vi
         return [View(0, 0, width, height, config.image_size / max(size))]
     tile, overlap = tile_and_overlap(config, zoom)
 
+    scale = config.tile_scale * tile_and_overlap(config)[0] / tile  # `zoom`, to whole pixels.
+
     def origins(side: int) -> list[int]:
         return [*range(0, side - tile, max(1, tile - overlap)), max(0, side - tile)]
 
     return [
-        View(x, y, min(x + tile, width), min(y + tile, height), config.tile_scale * zoom)
+        View(x, y, min(x + tile, width), min(y + tile, height), scale)
         for y in origins(height)
         for x in origins(width)
     ]

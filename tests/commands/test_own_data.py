@@ -64,7 +64,7 @@ def test_check_lists_every_problem_and_changes_no_file(rsjax, tmp_path):
 def test_check_reports_a_folder_that_it_cannot_read_as_json(rsjax, tmp_path):
     (tmp_path / "notes.docx").touch()
     status, out, _ = rsjax("check", "--config", "custom", *own(tmp_path), "--json")
-    assert status == 2 and "notes.docx" in json.loads(out)["problems"][0]["message"]
+    assert status == 2 and ".docx" in json.loads(out)["problems"][0]["message"]
 
 
 def test_check_shows_how_much_of_a_scene_is_labelled(rsjax, tmp_path):

@@ -3,9 +3,11 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import shapely
+from etils.epath import backend
 
 from rsjax.config import DataConfig
 from rsjax.data import shards
@@ -121,3 +123,20 @@ def test_tfds_stays_off_gcs():
     core = shards.import_tfds().core
     assert core.utils.gcs_utils._is_gcs_disabled
     assert not core.visibility.DatasetType.COMMUNITY_PUBLIC.is_available()
+
+
+def test_an_address_that_array_record_cannot_open_goes_through_the_cache(monkeypatch):
+    class Bucket(type(fsspec.filesystem("memory"))):
+        protocol, root_marker, store, pseudo_dirs = "s3", "", {}, [""]  # noqa: RUF012
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return str(path).removeprefix("s3://").rstrip("/")
+
+    monkeypatch.setattr(backend.fsspec_backend, "_get_filesystem", lambda name: Bucket())
+    for index in (1, 2):  # The second replaces the first, whose copy must not be read again.
+        Bucket.store.clear(), Bucket.pseudo_dirs.clear()
+        record = make_record(index)
+        shards.write_shards(make_dataset(record), "s3://bucket/sets")
+        (back,) = read("s3://bucket/sets").splits["train"]
+        assert_same_arrays(back.pixels.read(), record.pixels.read())

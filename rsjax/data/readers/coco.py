@@ -96,7 +96,7 @@ def _split_by_images(samples: Sequence[Sample], tree: Tree) -> dict[str | None, 
     by_image: dict[File, list[Sample]] = {}
     for sample in samples:
         by_image.setdefault(sample.image, []).append(sample)
-    splits, _ = assign(list(by_image), find_lists(tree.files), tree.root)
+    splits, _ = assign(list(by_image), find_lists(tree), tree.root)
     return {
         split: [sample for image in images for sample in by_image.get(image, [])]
         for split, images in splits.items()

@@ -52,7 +52,7 @@ def read(
     if not label_files:
         raise nothing_found(tree, form.description)
     images = list(dict.fromkeys([*modalities.images, *label_files]))
-    declared = declared or find_lists(tree.files)
+    declared = declared or find_lists(tree)
     assigned, named = assign(images, declared, tree.root, label_files)
 
     # Masks, previews and unlabelled test images must not pass for background.

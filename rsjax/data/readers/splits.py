@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from rsjax.data.readers.matching import Index
 from rsjax.data.readers.rows import read_names
-from rsjax.data.readers.tree import SPLITS, File, left_out, named_file
+from rsjax.data.readers.tree import SPLITS, File, Tree, left_out, named_file
 from rsjax.errors import Problem, UserError
 
 _Item = TypeVar("_Item")
@@ -17,9 +17,10 @@ def is_list(file: File) -> bool:
     return file.suffix == ".txt" and file.key in SPLITS
 
 
-def find_lists(files: Iterable[File]) -> dict[str, list[Path]]:
-    """Files such as `train.txt`, less those of VOC's other tasks."""
-    lists = [file for file in files if is_list(file)]
+def find_lists(tree: Tree) -> dict[str, list[Path]]:
+    """Files such as `train.txt`, less those of VOC's other tasks and the labels of a `train.jpg`."""
+    namesakes = {image.key for image in tree.images}
+    lists = [file for file in tree.files if is_list(file) and file.key not in namesakes]
     lists = [file for file in lists if file.folders[-2:] == ("imagesets", "main")] or lists
     if {"train", "val"} <= {file.key for file in lists}:
         lists = [file for file in lists if file.key != "trainval"]

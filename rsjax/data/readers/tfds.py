@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from etils import epath  # type: ignore[import-untyped]
+from etils import epath
 
 from rsjax.config import DataConfig, Protocol
 from rsjax.data import shards
 from rsjax.data.images import read_header, read_image
 from rsjax.data.readers.folders import abridged
 from rsjax.data.records import Computed, Dataset, Raster, Record
+from rsjax.data.staging import INFO, any_path, readable
 from rsjax.errors import Problem, UserError
 from rsjax.progress import progress
 from rsjax.structs import Objects
 
-_INFO = "dataset_info.json"
 _DEPTHS = ("*/", "*/*/", "*/*/*/")  # Down to name/config/version.
 _PROTOCOLS: dict[str, tuple[Protocol, ...]] = {"voc/2007": ("voc07",), "voc/2012": ("voc12",)}
 _Read = TypeVar("_Read")
@@ -29,8 +29,8 @@ def read(config: DataConfig) -> Dataset:
     if config.root is None:
         raise UserError("data.root is not set. Pass --config.data.root=DIR, a prepared folder.")
     try:
-        folder = _prepared_folder(shards.shard_path(config.root))
-        builder = shards.import_tfds().builder_from_directory(folder)
+        folder = _prepared_folder(any_path(config.root))
+        builder = shards.import_tfds().builder_from_directory(readable(folder))
     except UserError:
         raise
     except Exception as error:  # Each file system and parser behind TFDS has errors of its own.
@@ -45,14 +45,14 @@ def read(config: DataConfig) -> Dataset:
 
 
 def _prepared_folder(root: epath.Path) -> epath.Path:
-    if (root / _INFO).exists():
+    if (root / INFO).exists():
         return root
-    files = (file for depth in _DEPTHS for file in root.glob(depth + _INFO))
+    files = (file for depth in _DEPTHS for file in root.glob(depth + INFO))
     # TFDS writes into a folder of this name, and renames it when it is whole.
     prepared = sorted(file.parent for file in files if "incomplete" not in file.parent.name)
     if len(prepared) != 1:
         raise UserError(
-            f"Expected one prepared TFDS data set (a folder with {_INFO}) in {root}, but found "
+            f"Expected one prepared TFDS data set (a folder with {INFO}) in {root}, but found "
             f"{abridged([str(folder) for folder in prepared])}. Set data.root to such a folder."
         )
     return prepared[0]
