@@ -29,5 +29,5 @@ $(VENV)/.installed: requirements.txt pyproject.toml
 	touch $@
 
 lock:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-annotate \
+	uv pip compile pyproject.toml --extra dev --extra geo --universal --python-version 3.11 --no-annotate \
 		--custom-compile-command "make lock" --quiet --output-file requirements.txt

@@ -1,6 +1,6 @@
 import pytest
 
-from rsjax.configure import SHIPPED, load_config
+from rsjax.configure import SHIPPED, load_config, saved_form
 from rsjax.errors import UserError
 from rsjax.experiment.identity import default_workdir
 from rsjax.experiment.setup import declared_detector
@@ -73,3 +73,14 @@ def test_only_what_changes_the_result_changes_the_folder():
 
     assert folder({"data.root": "x", "train.pass_size": "2", "train.log_every": "1"}) == folder({})
     assert folder({"seed": "1"}) != folder({})
+
+
+def test_the_manual_names_every_key():
+    manual = "".join(
+        (SHIPPED.parent / "docs" / page).read_text() for page in ("config.md", "detectors.md")
+    )
+    keys = {key for name in ("superyolo", "mkdnet") for key in saved_form(load_config(name))}
+    keys -= {"recipe", "detector.fusion"}
+    assert [
+        k for k in keys if f"`{k}`" not in manual and f"`{k.partition('.')[2]}`" not in manual
+    ] == []

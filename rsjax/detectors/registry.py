@@ -28,9 +28,11 @@ def build_detector(options: DetectorConfig, task: Task) -> Detector:
     detector = family(options.name)(options, task)
     side = task.image_size
     if (legal := detector.legal_size(side)) != side:
+        smaller = [n for n in range(16, side) if detector.legal_size(n) == n][-1:]
+        nearest = " and ".join(map(str, [*smaller, legal]))
         raise UserError(
             f"data.image_size={side} does not suit this detector's strides. "
-            f"The next size that does is {legal}."
+            f"The nearest that do: {nearest}."
         )
     _ = detector.bands, detector.network  # Each checks what it needs.
     return detector

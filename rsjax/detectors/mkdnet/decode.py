@@ -1,15 +1,14 @@
 """Heatmap peaks to boxes: the best corners of each kind, paired by class and tag.
 
 A box with one sure corner scores nearly 0.5 however weak the other is, and a cap always removes
-some such boxes. So `cut` here bounds a removed box's weaker corner, not its score: no box was
-lost whose corners both score more.
+some such boxes. So `cut` here bounds the least of a removed box's score and its corners' scores.
 """
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from rsjax.detectors.mkdnet.attention import corner_probabilities
 from rsjax.detectors.mkdnet.heads import Corners, HeadSet
@@ -17,6 +16,7 @@ from rsjax.detectors.mkdnet.network import Outputs
 from rsjax.detectors.mkdnet.options import CornerLimits, MkdNetOptions
 from rsjax.structs import Detections
 
+_SECOND_CHOICE = 0.2
 _PAIRS_AT_ONCE = 2**24
 _MOST_CORNERS = 2**13  # Pairing is quadratic. `cut` reports what this leaves out.
 
@@ -60,6 +60,22 @@ def _peaks(corners: Corners, probability: Float[Array, "b h w classes"], count: 
     return _Peaks(scores[:, :count], labels, points, corners.tag.at(cells)[..., 0], cut)
 
 
+def _by_nearness(start: _Peaks, end: _Peaks, fits: Bool[Array, "k k"]) -> Float[Array, "k k"]:
+    """Scores that favour one box for each corner: the smallest with a partner about as sure.
+
+    One number cannot tell many like objects apart, so tags alone also join one's corner to
+    another's. The geometric mean keeps a sure corner from carrying a doubtful one.
+    """
+    first, second = start.scores[:, None], end.scores[None]
+    span = end.points.sum(-1) - start.points.sum(-1)[:, None]
+    joint = jnp.sqrt(first * second)
+    for axis, credible in ((1, 2 * second >= first), (0, 2 * first >= second)):
+        nearest = jnp.min(span, axis, where=fits & credible, initial=jnp.inf, keepdims=True)
+        has_better = jnp.where(credible, span > nearest, nearest < jnp.inf)
+        joint *= jnp.where(has_better, _SECOND_CHOICE, 1)
+    return joint
+
+
 def _pair(start: _Peaks, end: _Peaks, count: int, options: MkdNetOptions) -> Detections:
     """One image's best pairs of a top-left and a bottom-right corner."""
     first, second = start.scores[:, None], end.scores[None]
@@ -69,8 +85,8 @@ def _pair(start: _Peaks, end: _Peaks, count: int, options: MkdNetOptions) -> Det
         & (start.points[:, None, 0] <= end.points[:, 0])
         & (start.points[:, None, 1] <= end.points[:, 1])
     )
-    weaker = jnp.where(fits, jnp.minimum(first, second), 0).ravel()
-    joint = (first + second) / 2 if options.pair_score == "mean" else jnp.sqrt(first * second)
+    joint = _by_nearness(start, end, fits) if options.pairing == "nearest" else (first + second) / 2
+    weaker = jnp.where(fits, jnp.minimum(jnp.minimum(first, second), joint), 0).ravel()
     scores, pairs = lax.top_k(jnp.where(weaker > 0, joint.ravel(), 0), min(count, weaker.size))
     i, j = jnp.divmod(pairs, len(end.scores))
     return Detections(

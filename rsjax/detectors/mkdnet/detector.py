@@ -1,7 +1,7 @@
 """MKD-Net and CornerNet-Squeeze as a `Detector`."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 from jaxtyping import Array, Float
 
@@ -47,6 +47,10 @@ class MkdNet(Detector[MkdNetOptions, Outputs]):
     def decode(self, outputs: Outputs, input_size: tuple[int, int], limit: int) -> Detections:
         """`cut` bounds the weaker corner of every box that a cap removed."""
         return decode(outputs, input_size, limit, self.options)
+
+    def for_prediction(self) -> Self:
+        options = self.options.model_copy(update={"pairing": self.options.pairing or "nearest"})
+        return dataclasses.replace(self, options=options)
 
     def legal_size(self, side: int) -> int:
         return self.options.legal_size(side)

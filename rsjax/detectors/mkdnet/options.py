@@ -9,7 +9,6 @@ from rsjax.config import DetectorConfig
 Gate = Literal["logit_sigmoid", "prob_softmax", "prob_sigmoid"]
 Weighting = Literal["release", "paper"]
 CornerLimits = Literal["scaled", "release", "squeeze"]
-PairScore = Literal["mean", "geometric"]
 
 
 class MkdNetOptions(DetectorConfig):
@@ -45,8 +44,11 @@ class MkdNetOptions(DetectorConfig):
     """Corners and boxes per level: in step with the cap on candidates, or a release's own."""
     tag_threshold: PositiveFloat = 0.5
     """Two corners pair only if their tags differ by at most this."""
-    pair_score: PairScore = "mean"
-    """A box's score from its corners'. With `mean`, one sure corner alone gives nearly 0.5."""
+    pairing: Literal["all", "nearest"] | None = None
+    """Every pair whose tags agree, as published, or each corner's nearest partner first.
+
+    By default `all` for scoring and `nearest` for prediction.
+    """
 
     @property
     def gate_mode(self) -> Gate:

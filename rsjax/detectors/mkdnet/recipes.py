@@ -31,11 +31,12 @@ def recipe_defaults(recipe: Recipe) -> dict[str, Any]:
         }
         return config
     config["augment"]["turns"] = True
+    config["detector"] = {"pairing": "nearest"}
     config["train"] = {"epochs": 60, "batch_size": 12, "group_size": 12}
     config["optimizer"] = {"name": "muon", "learning_rate": 0.005, "ema": "short"}
     if recipe == "cpu":
         config["data"]["image_size"] = 255
-        config["detector"] = {"width": 0.25, "stacks": 1, "fires": 1}
+        config["detector"] |= {"width": 0.25, "stacks": 1, "fires": 1}
         config["train"] = {"epochs": 30, "batch_size": 8, "group_size": 8}
         config["optimizer"]["learning_rate"] = 0.01
     return config

@@ -120,14 +120,26 @@ def test_softmax_category_loss_takes_presence_unnormalised():
     assert loss == pytest.approx(2 * np.log(4) / 4)
 
 
-@pytest.mark.parametrize("pair_score", ["mean", "geometric"])
-def test_cut_bounds_the_weaker_corner_of_every_lost_box(pair_score):
-    detector, outputs = build(pair_score=pair_score, tag_threshold=2), random_outputs(1)
+def test_cut_bounds_the_weaker_corner_of_every_lost_box():
+    detector, outputs = build(tag_threshold=2), random_outputs(1)
     everything, capped = (decode_first(detector, outputs, 63, limit) for limit in (4000, 60))
     assert everything.cut == 0
     rows, kept = detection_rows(everything), detection_rows(capped)
     lost = rows[~(abs(rows[:, None] - kept) < 1e-5).all(-1).any(1)]
     assert len(lost) == len(rows) - len(kept) > 0
     assert lost[:, 5:7].min(1).max() <= capped.cut < 1
-    joint = rows[:, 5:7].mean(1) if pair_score == "mean" else np.sqrt(rows[:, 5] * rows[:, 6])
-    np.testing.assert_allclose(rows[:, 4], joint, rtol=1e-6)
+    np.testing.assert_allclose(rows[:, 4], rows[:, 5:7].mean(1), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("for_prediction", "sure_boxes"), [(False, 3), (True, 2)])
+def test_prediction_does_not_join_two_objects_whose_tags_agree(for_prediction, sure_boxes):
+    def corners(*cells):
+        heat = np.full((1, 8, 8, 1), -9, np.float32)
+        heat[0, cells, cells] = 3
+        return Corners(heat, FullMap(jnp.zeros((1, 8, 8, 1))), FullMap(jnp.zeros((1, 8, 8, 2))))
+
+    outputs = Outputs((HeadSet(corners(0, 4), corners(2, 6)),), (), None)
+    detector = build().for_prediction() if for_prediction else build()
+    rows = detection_rows(decode_first(detector, outputs, 64, 400))
+    assert (rows[:, 4] > 0.5).sum() == sure_boxes
+    assert rows[:2, :4].tolist() == [[0, 0, 16, 16], [32, 32, 48, 48]] or not for_prediction
