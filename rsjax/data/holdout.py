@@ -81,13 +81,12 @@ def _by_block(scenes: Sequence[Scene], share: float, seed: int) -> Halves:
     for scene in scenes:
         boxes, size = scene.objects.boxes, np.array(scene.picture.header.size)
         axis, forwards = int(size.argmax()), _rank(seed, scene)[0] % 2 == 0
-        centres = np.sort((boxes[:, axis] + boxes[:, axis + 2]) / 2)
-        if len(centres) < _FEW_SCENES:
+        if len(boxes) < _FEW_SCENES:
             train.append(scene)
             continue
-        count = min(max(1, round(share * len(centres))), len(centres) - 1)
-        gap = max(_LEAST_GAP, float(sides(boxes)[:, axis].max()))
-        low = float(centres[count - 1] + 0.5 if forwards else centres[-count] - 0.5 - gap)
+        gap, sign = max(_LEAST_GAP, float(sides(boxes)[:, axis].max())), 1 if forwards else -1
+        edge = _block_edge(sign * (boxes[:, axis] + boxes[:, axis + 2]) / 2, share, gap)
+        low = edge if forwards else -edge - gap
         blocks = np.array([[0, 0, *size]] * 2, float)
         blocks[0, axis + 2], blocks[1, axis] = max(low, 0), min(low + gap, size[axis])
         why = "it lies in the gap between the training and test blocks"
@@ -102,6 +101,15 @@ def _by_block(scenes: Sequence[Scene], share: float, seed: int) -> Halves:
         in_both = set(also)
         notes += [note for note in left_out if note in in_both]
     return train, test, notes
+
+
+def _block_edge(centres: np.ndarray, share: float, gap: float) -> float:
+    """Just past about this share of the objects, where the gap that follows costs the fewest."""
+    edges, wanted = np.sort(centres) + 0.5, share * len(centres)
+    counts = np.arange(round(0.75 * wanted), round(1.25 * wanted) + 1).clip(1, len(edges) - 1)
+    before = np.searchsorted(edges - 0.5, edges[counts - 1])
+    lost = np.searchsorted(edges - 0.5, edges[counts - 1] + gap) - before
+    return float(edges[counts[np.lexsort([abs(before - wanted), lost])[0]] - 1])
 
 
 def _without_shared_ground(train: list[Scene], test: list[Scene], notes: list[Problem]) -> Halves:

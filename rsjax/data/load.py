@@ -49,6 +49,8 @@ class Data:
     protocols: tuple[Protocol, ...]
     published: bool
     problems: tuple[Problem, ...]
+    objects_read: int
+    """All that the label files hold for these splits, used or not."""
 
     @property
     def scored(self) -> Split:
@@ -86,6 +88,7 @@ def load_data(config: DataConfig, needed: Collection[str] = SPLITS) -> Data:
         dataset.protocols,
         dataset.published,
         tuple(problems),
+        sum(len(record.objects.boxes) for records in used.values() for record in records),
     )
 
 
@@ -126,7 +129,7 @@ def _with_images(
             scenes += [scene] if scene else []
         splits[name] = Split(name, tuple(scenes), tuple(missing))
         if missing:
-            count = f"missing, like {len(missing)} of the {len(records)} images of the {name} split"
+            count = f"the {name} split lacks this image ({len(missing)} of its {len(records)} are missing)"
             file = str(missing_file(missing[0], facts))
             fix = "Restore them, or go on without them with --config.data.allow_missing=True."
             severity, outcome = (

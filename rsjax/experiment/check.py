@@ -48,7 +48,9 @@ def check(config: Config, folder: Path) -> Report:
 def format_check(report: Report) -> str:
     lines = _table(report["splits"]) if report["splits"] else []
     if report.get("bands"):
-        lines += ["", f"Bands: {', '.join(report['bands'])} ({report['dtype']})."]
+        used = sum(split["objects"] for split in report["splits"].values())
+        lines += ["", f"{used} of the {report['objects_read']} objects read are used."]
+        lines += [f"Bands: {', '.join(report['bands'])} ({report['dtype']})."]
     if sizes := report.get("box_sizes"):
         lines += [
             f"The network trains on {report['training_views']} views. Box sides in its pixels:",
@@ -112,6 +114,7 @@ def _counts(data: Data) -> Report:
     ]
     return {
         "splits": {split.name: of(split) for split in used},
+        "objects_read": data.objects_read,
         "bands": data.bands,
         "dtype": data.dtype,
         "ground_resolution": data.ground_resolution,

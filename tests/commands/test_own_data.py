@@ -167,3 +167,35 @@ def test_twenty_levels_in_sixteen_bits_are_learnt_like_their_eight_bit_twin(rsja
         ]
     print(scores)
     assert scores["uint16"]["ap50"] > 0.95 and scores["uint16"]["ap"] > scores["uint8"]["ap"] - 0.05
+
+
+SOLARIS = {"data.images": "sample_geotiff.tif", "data.labels": "geotiff_labels.geojson"}
+REAL_FOLDERS = [
+    ("nwpu", {}, 3896),
+    ("vedai", {"data.allow_missing": True}, 3276 + 364),
+    ("dota", {}, 390 + 600),
+    ("voc", {}, 273),
+    ("dior", {"data.allow_missing": True}, 469),
+    ("exports/cvat_coco", {"data.images": "../../voc"}, 273),
+    ("exports/cvat_darknet", {"data.images": "../../voc"}, 273),
+    ("exports/roboflow_obb_airport", {}, 255 + 1018 + 497),
+    ("exports/roboflow_yolo_dota", {}, 286),
+    ("exports/paired_yolo", {}, 16),
+    ("geotiff/deepforest", {}, 61),
+    ("geotiff/solaris", SOLARIS, 43),
+]
+
+
+@pytest.mark.slow
+@pytest.mark.realdata
+@pytest.mark.parametrize(("folder", "settings", "objects"), REAL_FOLDERS, ids=lambda x: str(x)[:30])
+def test_real_folders_are_counted_and_trained_on(
+    rsjax, real_data, tmp_path, folder, settings, objects
+):
+    data = own(real_data / folder, **settings)
+    status, out, _ = rsjax(
+        "check", "--config", "custom", *data, "--json", "--workdir", tmp_path / "c"
+    )
+    assert status == 0 and json.loads(out)["objects_read"] == objects
+    short = flags({"data.image_size": 512, "train.steps": 1, "eval.protocols": "coco"})
+    assert rsjax("--config", TOY, *data, *short, "--workdir", tmp_path / "run")[0] == 0
