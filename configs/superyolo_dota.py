@@ -1,4 +1,7 @@
-"""The three-head SuperYOLO on DOTA, in 1024 pixel tiles at half size. Needs --config.data.root=DIR."""
+"""The three-head SuperYOLO on DOTA, in 1024 pixel tiles at half size.
+
+Needs --config.data.root=DIR.
+"""
 
 from ml_collections import ConfigDict
 

@@ -24,4 +24,4 @@ def load(path: str | os.PathLike[str], config: str | os.PathLike[str] | None = N
     from rsjax.runtime.process import cache_compilations
 
     cache_compilations()
-    return load_model(os.fspath(path), config and os.fspath(config))
+    return load_model(os.fspath(path), None if config is None else os.fspath(config))

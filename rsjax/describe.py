@@ -77,7 +77,7 @@ def _products(jaxpr: core.Jaxpr, scope: tuple[str, ...]) -> Iterator[tuple[tuple
         for inner in core.jaxprs_in_params(equation.params):
             yield from _products(inner, modules)
         shapes = [getattr(v.aval, "shape", ()) for v in (*equation.invars, *equation.outvars)]
-        numbers = equation.params.get("dimension_numbers")
+        numbers: Any = equation.params.get("dimension_numbers")
         if equation.primitive.name == "dot_general":
             yield modules, math.prod(shapes[2]) * math.prod(shapes[0][i] for i in numbers[0][0])
         elif equation.primitive.name == "conv_general_dilated":

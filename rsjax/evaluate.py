@@ -106,6 +106,7 @@ def _class_map(model: Model, data: Data) -> np.ndarray:
     if found.max() < 0:
         raise UserError(
             f"The model's classes ({', '.join(model.class_names)}) and the data's "
-            f"({', '.join(data.class_names)}) have no name in common. data.merge_classes renames them."
+            f"({', '.join(data.class_names)}) have no name in common. "
+            "data.merge_classes renames them."
         )
     return found

@@ -60,7 +60,8 @@ class Objects(NamedTuple):
     """Where each stands in its label file; see `Problem.line`."""
 
     def select(self, rows: np.ndarray) -> "Objects":
-        return self._make(None if field is None else field[rows] for field in self)
+        polygons, lines = (None if x is None else x[rows] for x in (self.polygons, self.lines))
+        return Objects(self.boxes[rows], self.labels[rows], self.difficult[rows], polygons, lines)
 
 
 class Found(NamedTuple):

@@ -101,7 +101,7 @@ def superyolo_train() -> Row:
 
 
 def mkdnet_train() -> Row:
-    """The full MKD-Net at 511 px. PyTorch is given ready batches and targets; rsjax makes its own."""
+    """The full MKD-Net at 511 px. PyTorch is given ready batches and targets."""
     batch = 2 if ON_CPU else 12
     settings = {"train.batch_size": batch, "data.tile_size": 600}
     with training(on_scenes("mkdnet", 600, settings)) as (ours, trainer):

@@ -1,4 +1,4 @@
-"""Copies 20 training images of NWPU VHR-10, two of each class, for a test of whether a model learns.
+"""Copies 20 training images of NWPU VHR-10, two of each class, to see whether a model learns.
 
 python scripts/nwpu_subset.py NWPU_FOLDER OUTPUT_FOLDER
 """

@@ -8,16 +8,17 @@ from jaxtyping import Array, Float
 Rgb = Float[Array, "3 h w"]
 Draws = Float[Array, " 9"]
 
-_HSV_GAINS = np.float32([0.015, 0.7, 0.4])
-_LUMA = np.float32([0.299, 0.587, 0.114])
+_HSV_GAINS = np.array([0.015, 0.7, 0.4], np.float32)
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Principal components of ImageNet's colours, as columns, times their eigenvalues.
-_LIGHTING = np.float32(
+_LIGHTING = np.array(
     [
         (-0.56089297, 0.71832671, 0.41158938),
         (-0.5832747, 0.00994535, -0.81221408),
         (-0.58752847, -0.69563484, 0.41340352),
-    ]
-) * np.float32([0.2141788, 0.01817699, 0.00341571])
+    ],
+    np.float32,
+) * np.array([0.2141788, 0.01817699, 0.00341571], np.float32)
 
 
 def hsv(rgb: Rgb, draws: Draws, strength: float) -> Rgb:
@@ -31,7 +32,7 @@ def hsv(rgb: Rgb, draws: Draws, strength: float) -> Rgb:
     from_other = jnp.where(value == green, blue - red + 2 * chroma, red - green + 4 * chroma)
     hue = jnp.where(value == red, from_red, from_other) / chroma  # In sixths of a turn.
     saturation = (saturation_gain * chroma / value.clip(1e-12)).clip(max=1)
-    turned = hue * hue_gain + np.float32([5, 3, 1])[:, None, None]
+    turned = hue * hue_gain + np.array([5, 3, 1], np.float32)[:, None, None]
     sector = turned - 6 * jnp.floor(turned / 6)
     faded = jnp.minimum(sector, 4 - sector).clip(0, 1)
     return (value * value_gain).clip(max=1) * (1 - saturation * faded) + beyond

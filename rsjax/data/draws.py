@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import grain
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from rsjax.config import AugmentConfig
 
@@ -21,15 +21,15 @@ class Draw(NamedTuple):
     The four sources of a mosaic meet at the canvas's origin, in reading order.
     """
 
-    origins: Int[ArrayLike, "*b sources 2"]
+    origins: Int[Array, "*b sources 2"]
     """The top-left corner of each source."""
-    extent: Int[ArrayLike, "*b 4"]
+    extent: Int[Array, "*b 4"]
     """The canvas ends at this box."""
-    centre: Float[ArrayLike, "*b 2"]
-    zoom: Float[ArrayLike, "*b"]
-    orientation: Float[ArrayLike, "*b 2 2"]
+    centre: Float[Array, "*b 2"]
+    zoom: Float[Array, "*b"]
+    orientation: Float[Array, "*b 2 2"]
     """The flips and turns, as the matrix that takes a direction on the canvas to the view."""
-    colour: Float[ArrayLike, "*b 9"]
+    colour: Float[Array, "*b 9"]
     """Uniform in (0, 1)."""
 
 
@@ -52,7 +52,7 @@ def samples(
             extent = np.array([-1, -1, 1, 1]) * 2**20  # The corners of the view reach further.
         whole = [np.asarray(x, np.int32) for x in (rows, origins, extent)]
         real = [np.asarray(x, np.float32) for x in (centre, zoom, orientation, colour)]
-        return whole[0], Draw(*whole[1:], *real)
+        return whole[0], Draw._make([*whole[1:], *real])
 
     order = grain.MapDataset.range(len(sizes)).shuffle(seed=seed).repeat()
     return order.random_map(draw, seed=seed + 1)
@@ -67,7 +67,7 @@ def _mosaic(
     rows = np.append(row, rng.integers(len(sizes), size=3))
     origins = -sizes[rows] * np.array([(1, 1), (0, 1), (1, 0), (0, 0)])
     middle = rng.integers(-side // 2, side // 2, 2)  # Of a canvas of twice the side.
-    zoom = rng.uniform(*sorted(config.zoom))
+    zoom = rng.uniform(min(config.zoom), max(config.zoom))
     centre = middle + rng.uniform(-config.shift, config.shift, 2) * side / zoom
     return rows, origins, np.append(middle - side, middle + side), centre, zoom
 

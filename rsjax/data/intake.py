@@ -87,7 +87,8 @@ class Intake:
             read, rows = picture.open(), self._indices(picture)
             for window in windows:
                 pixels, missing = _chosen(read(window), picture.header, rows)
-                values = np.ma.array(pixels, np.float64, mask=missing).reshape(-1, len(rows))
+                mask = False if missing is None else missing
+                values = np.ma.array(pixels, np.float64, mask=mask).reshape(-1, len(rows))
                 moments.append([values.count(0), values.mean(0).filled(0), values.var(0).filled(0)])
         counts, means, variances = np.swapaxes(moments, 0, 1)
         if not (has_data := counts.sum(0) > 0).all():

@@ -129,7 +129,7 @@ def _with_images(
             scenes += [scene] if scene else []
         splits[name] = Split(name, tuple(scenes), tuple(missing))
         if missing:
-            count = f"the {name} split lacks this image ({len(missing)} of its {len(records)} are missing)"
+            count = f"one of {len(missing)} images missing from the {name} split of {len(records)}"
             file = str(missing_file(missing[0], facts))
             fix = "Restore them, or go on without them with --config.data.allow_missing=True."
             severity, outcome = (

@@ -98,7 +98,7 @@ class Store:
         """Views are kept in a temporary file as they are first decoded, while it has room."""
         pool, file, room = self._labelled(rows), self._file, self._room
         for place, row in np.ndenumerate(rows):
-            target, item = pool.pixels[place], self.items[row]
+            target, item = np.asarray(pool.pixels)[place], self.items[row]
             if self._cached[row]:
                 os.preadv(file.fileno(), [target.data], int(row) * self._view_bytes)
                 continue
@@ -142,7 +142,7 @@ class Store:
 
 
 def _open_cache(limit: float, view_bytes: int) -> tuple[IO[bytes], int]:
-    """A file that ends with the process, so it cannot outlive an edit; and the views it may hold."""
+    """A file that ends with the process, so it outlives no edit; and how many views it takes."""
     folder = cache_dir()
     folder.mkdir(parents=True, exist_ok=True)
     room = min(limit, shutil.disk_usage(folder).free / 2)

@@ -113,8 +113,8 @@ def _in_pixels(record: Record, size: tuple[int, int]) -> Objects:
     objects = record.objects
     if not record.normalised:
         return objects
-    polygons = None if objects.polygons is None else objects.polygons * np.float32(size)
-    return objects._replace(boxes=objects.boxes * np.float32(size * 2), polygons=polygons)
+    polygons = None if objects.polygons is None else objects.polygons * np.array(size, np.float32)
+    return objects._replace(boxes=objects.boxes * np.array(size * 2, np.float32), polygons=polygons)
 
 
 def _size_problems(record: Record, picture: Picture) -> Iterator[Problem]:
@@ -122,7 +122,8 @@ def _size_problems(record: Record, picture: Picture) -> Iterator[Problem]:
     if stated and min(stated) > 0 and max(abs(stated[0] - width), abs(stated[1] - height)) > 1:
         message = (
             f"the labels are for an image of {stated[0]}×{stated[1]} pixels, but {picture.name} is "
-            f"{width}×{height} as viewers show it. Use the image that was labelled, or correct the size."
+            f"{width}×{height} as viewers show it. "
+            "Use the image that was labelled, or correct the size."
         )
         yield Problem("error", str(record.label_file or ""), None, message)
 

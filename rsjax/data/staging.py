@@ -1,4 +1,4 @@
-"""Local stand-ins for prepared folders at addresses that `etils.epath` opens and ArrayRecord cannot."""
+"""Local copies of prepared folders that `etils.epath` can open and ArrayRecord cannot."""
 
 import contextlib
 import hashlib

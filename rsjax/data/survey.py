@@ -109,5 +109,5 @@ def _remembered() -> Iterator[sqlite3.Connection]:
             yield database
     except (OSError, sqlite3.Error) as error:
         raise UserError(
-            f"Cannot use the cache {path}: {error}. Delete it, or set RSJAX_CACHE to another folder."
+            f"Cannot use the cache {path}: {error}. Delete it, or set RSJAX_CACHE elsewhere."
         ) from None

@@ -56,7 +56,9 @@ class View(NamedTuple):
 
     def _stretch(self, oversample: int) -> np.ndarray:
         """The scale as it comes out on each axis, after rounding to whole pixels."""
-        return np.tile(np.float32(self.size(oversample)) / (self.box[2:] - self.box[:2]), 2)
+        return np.tile(
+            np.array(self.size(oversample), np.float32) / (self.box[2:] - self.box[:2]), 2
+        )
 
 
 def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
@@ -65,7 +67,8 @@ def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
         return pixels
     # One band at a time, or Pillow would take a fourth for alpha and multiply by it.
     bands = (Image.fromarray(band) for band in np.moveaxis(pixels, -1, 0))
-    return np.dstack([b.resize(size, Image.Resampling.BILINEAR, reducing_gap=1) for b in bands])
+    resized = (band.resize(size, Image.Resampling.BILINEAR, reducing_gap=1) for band in bands)
+    return np.dstack([*map(np.asarray, resized)])
 
 
 def tile_and_overlap(config: DataConfig, zoom: float = 1) -> tuple[int, int]:

@@ -106,7 +106,7 @@ def _pixel_table(pixels: Array) -> Callable[[Array], Array]:
         read = table.T.at[:, at].get(mode="promise_in_bounds", wrap_negative_indices=False)
         if pixels.dtype != jnp.uint8:
             return read
-        planes = (read[:, None] >> np.uint32([0, 8, 16, 24])[:, None, None]) & 255
+        planes = (read[:, None] >> np.array([0, 8, 16, 24], np.uint32)[:, None, None]) & 255
         return planes.reshape(-1, *at.shape)[:bands].astype(jnp.int32)
 
     return look_up

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Array, ArrayLike, Shaped
+from jaxtyping import Array, Shaped
 
 from rsjax.config import SuppressConfig
 from rsjax.detectors.base import Detector, Variables
@@ -17,7 +17,7 @@ from rsjax.structs import PIXEL_SCALE, Caps, Detections
 
 
 def suppress(
-    candidates: Detections, config: SuppressConfig, min_score: ArrayLike, limit: int
+    candidates: Detections, config: SuppressConfig, min_score: Array, limit: int
 ) -> Detections:
     """For one image."""
     method = greedy_nms
@@ -32,7 +32,7 @@ def suppress(
 def detect(
     variables: Variables,
     canvases: Shaped[Array, "b h w bands"],
-    min_score: ArrayLike,
+    min_score: Array,
     *,
     detector: Detector,
     config: SuppressConfig,

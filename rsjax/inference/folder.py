@@ -1,4 +1,4 @@
-"""The model folder: `model.json` and `weights.safetensors`. Opening one runs none of its content."""
+"""The model folder: `model.json` and `weights.safetensors`. Opening one runs no code."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -28,7 +28,7 @@ def merge_views(
 
     rivals: dict[int, list[int]] = {}
     for a, window in enumerate(windows):
-        for b in np.flatnonzero(intersection(windows[:a], window) > 0):
+        for b in np.flatnonzero(intersection(windows[:a], window) > 0).tolist():
             ours, theirs = reaching(a, b), reaching(b, a)
             same = pairwise_iou(joined.boxes[ours], joined.boxes[theirs]) > threshold
             rows, columns = np.nonzero(same & (joined.labels[ours, None] == joined.labels[theirs]))

@@ -39,7 +39,8 @@ def from_state_dict(
             raise UserError(f"{key} has the shape {value.shape}; this model needs {wanted.shape}.")
         return value
 
-    return traverse_util.path_aware_map(fetch, like)  # type: ignore[arg-type]
+    flat = traverse_util.flatten_dict(like)
+    return traverse_util.unflatten_dict({path: fetch(path, leaf) for path, leaf in flat.items()})
 
 
 def to_state_dict(variables: Mapping[str, Any], release_key: ReleaseKey) -> dict[str, np.ndarray]:

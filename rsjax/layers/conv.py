@@ -12,7 +12,7 @@ Initializer = nn.initializers.Initializer
 def fan_in_uniform(fan_in: int) -> Initializer:
     """Uniform within 1 / sqrt(fan_in), which both releases use for weights and biases."""
     bound = fan_in**-0.5
-    return lambda key, shape, *_: jax.random.uniform(key, shape, minval=-bound, maxval=bound)  # type: ignore[return-value]
+    return lambda key, shape, *_: jax.random.uniform(key, shape, minval=-bound, maxval=bound)
 
 
 class Conv(nn.Module):

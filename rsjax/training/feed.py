@@ -54,7 +54,7 @@ def choose_spread(detector: Detector, train: TrainConfig, dtype: str) -> Spread:
 
 
 def activation_bytes(detector: Detector, images: int, dtype: str) -> int:
-    """What the backward pass would keep if nothing were fused: an upper bound, without compiling."""
+    """What the backward pass would keep if nothing were fused: a bound, without compiling."""
     forward = functools.partial(detector.network.apply, train=True, mutable=["batch_stats"])
 
     def backward(variables: Any, inputs: jax.Array) -> Any:
@@ -82,7 +82,7 @@ def step_draws(store: Store, config: Config, schedule: Schedule, width: int) -> 
     def one_pass(groups: range) -> Pass:
         places = range(groups.start * group_size, groups[:width].stop * group_size)
         rows, draws = jax.tree.map(stack, *(stream[place] for place in places))
-        return Pass(rows, draws, np.int32(len(groups)))
+        return Pass._make([rows, draws, np.int32(len(groups))])
 
     def passes(step: int) -> list[Pass]:
         groups = schedule.groups(step)

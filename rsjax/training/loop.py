@@ -40,8 +40,8 @@ def fit(
         _compile(trainer)
         writer = stack.enter_context(contextlib.closing(open_writer(folder, first)))
         feed = stack.enter_context(trainer.feed(first))
-        seen = {"initial": trainer.images_before(first), "total": trainer.images_before(steps)}
-        bar = stack.enter_context(progress("Training images", **seen))
+        done, total = trainer.images_before(first), trainer.images_before(steps)
+        bar = stack.enter_context(progress("Training images", initial=done, total=total))
         logged_at, logged_images, estimated = time.perf_counter(), bar.n, False
 
         for step in range(first + 1, steps + 1):

@@ -35,7 +35,7 @@ class Optimizer:
 
 
 def _muon_and_adam(detector: Detector, rates: Rates) -> optax.GradientTransformation:
-    def rule(path: tuple[str, ...], value: jax.Array) -> str:
+    def rule(path: Any, value: jax.Array) -> str:
         return "muon" if value.ndim == 4 and detector.is_hidden_kernel(path) else "adam"
 
     rules = {"muon": _stacked_muon(rates), "adam": optax.scale_by_adam(rates.momentum, 0.99)}
@@ -67,6 +67,6 @@ def _stacked_muon(rates: Rates) -> optax.GradientTransformation:
             adam_sized = 0.2 * math.sqrt(max(updates.shape[1:])) * updates
             for index, matrix in zip(indices, adam_sized, strict=True):
                 kernels[index] = matrix.reshape(kernels[index].shape)
-        return tree.unflatten(kernels), state
+        return jax.tree.unflatten(tree, kernels), state
 
     return optax.GradientTransformation(lambda params: muon.init(stack(params)), update)

@@ -5,20 +5,22 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-from jaxtyping import ArrayLike
+from jaxtyping import Array
 
 from rsjax.config import OptimizerConfig, TrainConfig
+
+Scalar = float | Array
 
 _RAMP_EPOCHS, _LEAST_RAMP_GROUPS, _RAMP_MOMENTUM = 3, 1000, 0.8
 _SHORT_WARMUP_STEPS = 200
 
 
 class Rates(NamedTuple):
-    learning_rate: ArrayLike
-    momentum: ArrayLike
-    weight_decay: ArrayLike
-    ema_decay: ArrayLike
-    gains: Mapping[str, ArrayLike]
+    learning_rate: Scalar
+    momentum: Scalar
+    weight_decay: Scalar
+    ema_decay: Scalar
+    gains: Mapping[str, Scalar]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from clu import metrics
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, Bool, Int
 
 from rsjax.data.augment import Augmenter
 from rsjax.data.draws import Draw
@@ -18,17 +18,17 @@ from rsjax.data.pool import Pool
 from rsjax.detectors.base import Detector, Variables
 from rsjax.structs import Batch
 from rsjax.training.optimizer import Optimizer
-from rsjax.training.schedule import Rates
+from rsjax.training.schedule import Rates, Scalar
 from rsjax.training.state import HEALTHY, WEIGHTS, TrainState
 
 
 class Pass(NamedTuple):
     """The groups of a step that go through the network together."""
 
-    sources: Int[ArrayLike, "groups images sources"] | Pool
+    sources: Int[Array, "groups images sources"] | Pool
     """Rows of the pool on the device or, when streaming, those rows themselves."""
     draws: Draw
-    remaining: Int[ArrayLike, ""]
+    remaining: Int[Array, ""]
     """The step's groups from this pass on. Where the pass is wider, the rest is padding."""
 
 
@@ -43,7 +43,7 @@ class Sums(NamedTuple):
 
 
 def group_loss(
-    detector: Detector, variables: Variables, batch: Batch, gains: Mapping[str, ArrayLike]
+    detector: Detector, variables: Variables, batch: Batch, gains: Mapping[str, Scalar]
 ) -> tuple[dict[str, Array], Any]:
     """One group's weighted terms, and the running statistics after it."""
     outputs, updated = detector.network.apply(
@@ -58,7 +58,7 @@ def pass_sums(
     variables: Variables,
     groups: Batch,
     real: Bool[Array, " groups"],
-    gains: Mapping[str, ArrayLike],
+    gains: Mapping[str, Scalar],
 ) -> Sums:
     """One forward and backward pass. Groups that only pad it add nothing."""
 
@@ -72,7 +72,7 @@ def pass_sums(
         else:
             each = jax.vmap(one)(groups)
         terms, statistics = jax.tree.map(lambda x: jnp.sum(x.T, -1, where=real).T, each)
-        return sum(terms.values()), (terms, statistics)
+        return optax.tree.sum(terms), (terms, statistics)
 
     gradients, (terms, statistics) = jax.grad(total, has_aux=True)(variables["params"])
     return Sums(gradients, terms, statistics, real.sum())
@@ -128,7 +128,9 @@ def train_step(
     The host calls this once for each pass. A loop in here would be neater, but on a CPU XLA runs
     the gradients of convolutions inside a loop about thirty times slower.
     """
-    sources = work.sources if pool is None else jax.tree.map(lambda x: x[work.sources], pool)
+    sources = work.sources
+    if not isinstance(sources, Pool):
+        sources = jax.tree.map(lambda x: x[work.sources], pool)
     batch = jax.vmap(augment)(sources, work.draws)
     width = len(batch.images)
     real = jnp.arange(width) < work.remaining

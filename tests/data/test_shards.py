@@ -127,7 +127,7 @@ def test_tfds_stays_off_gcs():
 
 def test_an_address_that_array_record_cannot_open_goes_through_the_cache(monkeypatch):
     class Bucket(type(fsspec.filesystem("memory"))):
-        protocol, root_marker, store, pseudo_dirs = "s3", "", {}, [""]  # noqa: RUF012
+        protocol, root_marker, store, pseudo_dirs = "s3", "", {}, [""]
 
         @classmethod
         def _strip_protocol(cls, path):

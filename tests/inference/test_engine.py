@@ -25,7 +25,7 @@ class Identity(nn.Module):
 class BrightBox(Detector):
     """Finds the extent of the bright pixels of each band, as that band's class."""
 
-    network, gains, loss = Identity(), {}, None  # noqa: RUF012
+    network, gains, loss = Identity(), {}, None
 
     def decode(self, outputs, input_size, limit):
         def extent(bright):

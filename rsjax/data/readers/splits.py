@@ -18,7 +18,7 @@ def is_list(file: File) -> bool:
 
 
 def find_lists(tree: Tree) -> dict[str, list[Path]]:
-    """Files such as `train.txt`, less those of VOC's other tasks and the labels of a `train.jpg`."""
+    """Files such as `train.txt`, less those of VOC's other tasks and an image's own labels."""
     namesakes = {image.key for image in tree.images}
     lists = [file for file in tree.files if is_list(file) and file.key not in namesakes]
     lists = [file for file in lists if file.folders[-2:] == ("imagesets", "main")] or lists

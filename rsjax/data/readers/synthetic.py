@@ -99,7 +99,7 @@ def _terrain(rng: np.random.Generator, size: int) -> Float[np.ndarray, "size siz
         coarse = Image.fromarray(rng.standard_normal((size // feature_size + 2,) * 2, np.float32))
         return np.asarray(coarse.resize((size, size), Image.Resampling.BICUBIC))[..., None]
 
-    grass, soil = np.float32([(70, 100, 60, 55), (135, 120, 95, 75)])
+    grass, soil = np.array([(70, 100, 60, 55), (135, 120, 95, 75)], np.float32)
     return grass + (soil - grass) * (0.5 + 0.5 * noise(48)).clip(0, 1) + 6 * noise(6)
 
 

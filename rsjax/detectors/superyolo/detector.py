@@ -35,6 +35,7 @@ _RELEASE_NAMES = (
 )
 
 
+@dataclasses.dataclass(frozen=True)
 class SuperYolo(Detector[SuperYoloOptions, Outputs]):
     options_type = SuperYoloOptions
     fill = 114
@@ -65,7 +66,7 @@ class SuperYolo(Detector[SuperYoloOptions, Outputs]):
         if missing := [b for b in (*needed, *self.options.first_group) if b not in offered]:
             raise UserError(
                 f"detector.mode={self.mode} needs the band {missing[0]}, but the data has only "
-                f"{', '.join(offered)}. Change the mode, or name MF's bands in detector.first_group."
+                f"{', '.join(offered)}. Change the mode, or detector.first_group."
             )
         return needed
 

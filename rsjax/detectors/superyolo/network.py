@@ -107,7 +107,7 @@ class Head(nn.Module):
         conv = Conv(
             len(prior),
             use_bias=True,
-            bias_init=lambda key, shape, *_: noise(key, shape) + prior,  # type: ignore[arg-type]
+            bias_init=lambda key, shape, *_: noise(key, shape) + prior,
             name=f"m_{index}",
         )
         return conv(x).reshape(*x.shape[:3], ANCHORS_PER_CELL, -1)
