@@ -11,7 +11,7 @@ import contextlib
 import itertools
 import json
 import statistics
-import time
+import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -28,20 +28,23 @@ from rsjax.inference.model import Model
 from rsjax.runtime.process import cache_compilations, keep_freed_memory
 from rsjax.training.trainer import Trainer
 
+keep_freed_memory()
+cache_compilations()
+
 Row = dict[str, Any]
 ON_CPU = jax.default_backend() == "cpu"
 STEPS = 1 if ON_CPU else 20  # Between waits for the device.
 
 
-def timed(*jobs: Callable[[], object], repeats: int = 5) -> list[list[float]]:
-    """Takes turns, so that a change in the machine's speed touches every job alike."""
+def timed(*jobs: Callable[[], object], repeats: int = 3) -> list[list[float]]:
+    """Two turns each, in case the machine's speed drifts. A turn's first call is not counted:
+    it compiles, or wins back memory and caches from the other job.
+    """
     times: list[list[float]] = [[] for _ in jobs]
-    for _ in range(1 + repeats):
-        for job, seconds in zip(jobs, times, strict=True):
-            start = time.perf_counter()
-            job()
-            seconds.append(time.perf_counter() - start)
-    return [seconds[1:] for seconds in times]
+    for job, seconds in 2 * list(zip(jobs, times, strict=True)):
+        job()
+        seconds += timeit.repeat(job, number=1, repeat=repeats)
+    return times
 
 
 def row(job: str, peer: str | None, images: int, ours: list[float], theirs: list[float]) -> Row:
@@ -120,7 +123,7 @@ def streaming() -> Row:
     setup.store.fetch(np.arange(len(setup.store.items)))  # As after the first epoch.
     with training(setup, stream=True) as (streamed, _), training(setup) as (resident, _):
         images = setup.config.train.batch_size * STEPS
-        return row("streaming", "resident data", images, *timed(streamed, resident, repeats=15))
+        return row("streaming", "resident data", images, *timed(streamed, resident, repeats=8))
 
 
 def predict_one(name: str, side: int) -> Row:
@@ -129,7 +132,7 @@ def predict_one(name: str, side: int) -> Row:
     variables = without_train_only(detector.initialise(0))
     engine = Model(config, detector, intake, variables, 0, 100, {}).engine()
     image = np.random.default_rng(0).integers(256, size=(side, side, len(intake.bands)), dtype="u1")
-    seconds = timed(lambda: list(engine.run([open_input(intake, image)])), repeats=20)
+    seconds = timed(lambda: list(engine.run([open_input(intake, image)])), repeats=10)
     return row(f"{config.detector.name}_predict", None, 1, *seconds, [])
 
 
@@ -153,8 +156,6 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.jobs) - set(JOBS):
         parser.error(f"there is no job {unknown.pop()}")
-    keep_freed_memory()
-    cache_compilations()
     rows = []
     for name in args.jobs or JOBS:
         rows.append(JOBS[name]() | {"device": jax.local_devices()[0].device_kind})

@@ -19,7 +19,7 @@ def cache_compilations() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Stops glibc from returning large blocks to the kernel.
+    """Stops glibc from returning large blocks to the kernel. Call it before JAX uses a device.
 
     On a CPU, XLA allocates its scratch memory anew for each call, and faulting those pages in
     again costs about a third of a train step.
