@@ -38,7 +38,7 @@ class SyntheticConfig(Section):
 
 class DataConfig(Section):
     name: str = "synthetic"
-    root: str | None = None
+    root: str | None = Field(None, min_length=1)
     images: str | None = None
     """An image or a folder of them, where they are not found in `root`."""
     labels: str | None = None

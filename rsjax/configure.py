@@ -59,8 +59,9 @@ def resolve(values: Flat, overrides: Mapping[str, Any] | None = None) -> Config:
         config = schema.model_validate(unflatten_dict(merged, sep="."))
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"]))
-        raise UserError(f"{where}={problem['input']!r} is not valid: {problem['msg']}.") from None
+        where = ".".join(step for step in problem["loc"] if isinstance(step, str))
+        cause = "It needs more values" if problem["type"] == "missing" else problem["msg"]
+        raise UserError(f"{where}={problem['input']!r} is not valid: {cause}.") from None
     view_side(config.data)  # Checks the tiles.
     return _with_whole_groups(config)
 
@@ -137,9 +138,11 @@ def _key_types(section: type[Section], prefix: str = "") -> dict[str, Any]:
 def _parse(value: Any, kind: Any) -> Any:
     if isinstance(value, Path):
         return str(value)
-    if not isinstance(value, str) or (kind in (str, str | None) and value != "None"):
-        return value
     many = typing.get_origin(kind) is tuple
+    if value == "None":
+        return () if many else None
+    if not isinstance(value, str) or kind in (str, str | None):
+        return value
     try:
         parsed = ast.literal_eval(value)
     except (ValueError, SyntaxError):

@@ -27,7 +27,7 @@ def evaluate(model: Model, data: Data, split: Split) -> Results:
     to_data = _class_map(model, data)
     own: tuple[Protocol, ...] = ("coco", *data.protocols, *model.detector.protocols)
     protocols = model.config.eval.protocols or tuple(dict.fromkeys(own))
-    stream = model.engine().run(in_threads(lambda s: model.intake.open(s.picture), split.scenes))
+    stream = model.scoring().run(in_threads(lambda s: model.intake.open(s.picture), split.scenes))
     results = list(progress(f"Scoring {split.name} images", stream, total=len(split.scenes)))
 
     def counted(scene: Scene, found: Found) -> Found:
@@ -56,8 +56,9 @@ def evaluate(model: Model, data: Data, split: Split) -> Results:
         "step": model.step,
         "split": split.name,
         **scored([(scene.objects, counted(scene, result.found)) for scene, result in both]),
-        "partial": bool(split.missing),
+        "partial": bool(split.missing or data.splits["train"].missing),
         "missing_images": len(split.missing),
+        "missing_training_images": len(data.splits["train"].missing),
         "excluded_images": split.excluded,
         "trained_on_images": sum(scene.is_in(model.training_images) for scene in split.scenes),
         "caps": {"images_cut": len(cuts), "best_score_cut": max(cuts, default=0.0)},
@@ -71,7 +72,7 @@ def caveats(results: Results) -> list[str]:
     notes = []
     if results["partial"]:
         counts = {results["split"]: results["missing_images"]}
-        counts.setdefault("train", results.get("missing_training_images", 0))
+        counts.setdefault("train", results["missing_training_images"])
         missing = " and ".join(f"{count} {name}" for name, count in counts.items() if count)
         notes.append(f"Partial: {missing} images were missing. Do not compare with full results.")
     if count := results["excluded_images"]:

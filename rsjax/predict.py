@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rsjax.data.images import IMAGE_SUFFIXES
+from rsjax.data.readers.matching import INFRARED_WORDS, VISIBLE_WORDS
 from rsjax.errors import UserError
 from rsjax.files import write_atomically, write_json
 from rsjax.inference.inputs import open_input
@@ -13,9 +14,10 @@ from rsjax.inference.model import Model
 from rsjax.ops.boxes import sides
 from rsjax.progress import log, progress
 from rsjax.report.pictures import draw, encode
-from rsjax.structs import IR, Found
+from rsjax.structs import IR, RGB, Found
 
-_MODALITY = re.compile(r"[_-](co|rgb|ir)$", re.IGNORECASE)
+_INFRARED = re.compile(f"[_-]({'|'.join(INFRARED_WORDS)})$", re.IGNORECASE)
+_MODALITY = re.compile(f"[_-]({'|'.join([*VISIBLE_WORDS, *INFRARED_WORDS])})$", re.IGNORECASE)
 _LONGEST_PICTURE = 4096
 
 
@@ -30,11 +32,13 @@ def find_inputs(path: Path, ir: Path | None, bands: Sequence[str]) -> list[Input
         return [Input(path, ir)]
     files = _images_in(path)
     colour = [file for file in files if not _is_ir(file)]
+    if not colour and set(RGB) <= set(bands):
+        raise UserError(f"Every image in {path} is named as IR, and the model reads RGB.")
     if ir is None and (bands == IR or not colour):
         return [Input(file, None) for file in [f for f in files if _is_ir(f)] or files]
     if ir is None and (IR[0] not in bands or colour == files):
         if skipped := len(files) - len(colour):
-            log.info(f"Skipping {skipped} images named *_ir, as the model reads no IR.")
+            log.info(f"Skipping {skipped} images named as IR, since the model reads no IR.")
         return [Input(file, None) for file in colour]
 
     shared = ir is None or (ir.exists() and ir.samefile(path))
@@ -102,7 +106,9 @@ def _coco_rows(
 def _images_in(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder, as it must be when --input is one.")
-    visible = (file for file in folder.iterdir() if not file.name.startswith("."))
+    visible = [file for file in folder.iterdir() if not file.name.startswith(".")]
+    if inner := sum(file.is_dir() for file in visible):
+        log.info(f"Folders inside {folder} are not read: {inner}.")
     files = sorted(file for file in visible if file.suffix.lower() in IMAGE_SUFFIXES)
     if not files:
         raise UserError(f"{folder} has no file that ends in {', '.join(IMAGE_SUFFIXES)}.")
@@ -110,7 +116,7 @@ def _images_in(folder: Path) -> list[Path]:
 
 
 def _is_ir(file: Path) -> bool:
-    return file.stem.lower().endswith(("_ir", "-ir"))
+    return bool(_INFRARED.search(file.stem))
 
 
 def _pair_name(file: Path) -> str:

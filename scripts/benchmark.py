@@ -130,7 +130,7 @@ def predict_one(name: str, side: int) -> Row:
     """One array to detections. Weights are untrained, so suppression runs to its cap of 100."""
     config, detector, intake, _ = on_scenes(name, side, {"data.resize": "fit"})
     variables = without_train_only(detector.initialise(0))
-    engine = Model(config, detector, intake, variables, 0, 100, {}).engine()
+    engine = Model(config, detector, intake, variables, 0, 100, {}).scoring()
     image = np.random.default_rng(0).integers(256, size=(side, side, len(intake.bands)), dtype="u1")
     seconds = timed(lambda: list(engine.run([open_input(intake, image)])), repeats=10)
     return row(f"{config.detector.name}_predict", None, 1, *seconds, [])

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import rasterio
 from PIL import Image
-from rasterio.transform import from_origin
 
 UTM, EAST, NORTH = "EPSG:32633", 500_000, 5_000_000
 
@@ -36,7 +35,7 @@ def write_raster(path, pixels, east=0, resolution=1.0, **profile):
     """Its top-left corner is `east` metres from a fixed point."""
     path.parent.mkdir(parents=True, exist_ok=True)
     height, width, count = pixels.shape
-    transform = from_origin(EAST + east, NORTH, resolution, resolution)
+    transform = rasterio.Affine(resolution, 0, EAST + east, 0, -resolution, NORTH)
     with rasterio.open(
         path, "w", "GTiff", width, height, count, UTM, transform, pixels.dtype, **profile
     ) as file:

@@ -25,5 +25,7 @@ def run(args: argparse.Namespace) -> None:
 
     config = load_config(args.config, args.overrides)
     detector = None if config.data.root else declared_detector(config)
-    description = describe(detector or detector_for(config, load_data(config.data, ["train"])))
+    description = describe(
+        detector or detector_for(config, load_data(config.data, scoring="train"))
+    )
     print(json.dumps(description, indent=2) if args.json else format_description(description))

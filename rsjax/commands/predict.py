@@ -11,6 +11,7 @@ import argparse
 from pathlib import Path
 
 from rsjax.commands.shared import add_model, start_jax
+from rsjax.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     start_jax()
-    from rsjax.inference.folder import load_model
+    from rsjax.experiment.identity import read_record
+    from rsjax.inference.folder import WEIGHTS, load_model
     from rsjax.inference.model import DEFAULT_THRESHOLD
     from rsjax.predict import find_inputs, predict_to_file
 
+    if args.output.name in ("config.json", "results.json", "model.json") and (
+        read_record(args.output.parent) or (args.output.parent / WEIGHTS).exists()
+    ):
+        raise UserError(f"{args.output} belongs to a run. Pick another --output.")
     model = load_model(args.model, args.config, args.overrides)
     inputs = find_inputs(args.input, args.ir, model.bands)
     threshold = DEFAULT_THRESHOLD if args.threshold is None else args.threshold

@@ -1,5 +1,6 @@
 """Which stored bands a network reads. Bands are matched by role, never by position alone."""
 
+import difflib
 from collections.abc import Sequence
 
 from rsjax.data.readers.folders import abridged
@@ -32,6 +33,9 @@ def chosen(stored: Sequence[str], choice: Choice) -> dict[str, int]:
             )
         if picked.setdefault(role or stored[index], index) != index:
             raise UserError(f"data.bands gives two bands the role {role or stored[index]}.")
+    for role in picked.keys() - set(stored):
+        if near := difflib.get_close_matches(role, [c for c in RGB if c not in picked], 1, 0.65):
+            raise UserError(f"data.bands has the role {role} and no {near[0]}. Is it mistyped?")
     return picked
 
 
@@ -43,9 +47,14 @@ def indices(stored: Sequence[str], choice: Choice, wanted: Sequence[str]) -> lis
     if len(stored) == len(wanted) == 1:
         return [0]
     if absent := [role for role in wanted if role not in offered]:
-        hint = "Pass the IR image too (--ir)" if absent == [*IR] else "Name them with data.bands"
+        source = "data.bands gives" if choice else "the image has"
+        hint = (
+            "Pass the IR image too (--ir, or data.ir)"
+            if absent == [*IR]
+            else "Name them with data.bands"
+        )
         raise UserError(
-            f"The bands {', '.join(wanted)} are needed, but the image has {abridged(stored, 8)}. "
+            f"The bands {', '.join(wanted)} are needed, but {source} {abridged([*offered], 8)}. "
             f"{hint}."
         )
     return [offered[role] for role in wanted]

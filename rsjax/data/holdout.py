@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import shapely
@@ -15,21 +15,32 @@ from rsjax.ops.boxes import sides
 
 _FEW_SCENES = 5
 _LEAST_GAP = 16
+_SAME_SITE = (
+    0.5  # Rasters that share more of their ground, such as dates of one site, stay together.
+)
 
 Halves = tuple[list[Scene], list[Scene], list[Problem]]
 
 
 def hold_out(scenes: Sequence[Scene], share: float, seed: int) -> Halves:
     """Training scenes, test scenes, and notes on what was done."""
-    groups = _same_source(scenes)
-    labelled = sum(any(len(scene.objects.boxes) for scene in group) for group in groups)
+    copies = [group for group in _linked(scenes, ()) if _is_labelled(group)]
+    groups = _linked(scenes, overlaps(scenes, scenes, _SAME_SITE))
+    sites = sum(map(_is_labelled, groups))
     # Roboflow's copies are turned and flipped, so a block of one is no block of another.
-    if labelled >= _FEW_SCENES or (labelled > 1 and len(groups) < len(scenes)):
+    has_copies = any(len(group) > 1 for group in copies)
+    if sites >= _FEW_SCENES or (sites > 1 and has_copies):
         train, test, notes = _by_scene(groups, share, seed)
-    elif len(groups) == len(scenes):
-        train, test, notes = _by_block(scenes, share, seed)
     else:
-        return [*scenes], [], [_note("All labelled images are copies of one, so none is held out.")]
+        train, test, notes = ([*scenes], [], []) if has_copies else _by_block(scenes, share, seed)
+    if not test and sites > 1:
+        train, test, notes = _by_scene(groups, share, seed)
+    if not test:
+        return (
+            train,
+            [],
+            [_note("The data has no split, and too little to hold any out for testing.")],
+        )
     return _without_shared_ground(train, test, notes)
 
 
@@ -42,8 +53,12 @@ def _rank(seed: int, scene: Scene) -> bytes:
     return hashlib.sha256(f"{seed} {scene.digest}".encode()).digest()
 
 
-def _same_source(scenes: Sequence[Scene]) -> list[list[Scene]]:
-    """Scenes linked, directly or not, by a source's name or by identical pixels."""
+def _is_labelled(group: Sequence[Scene]) -> bool:
+    return any(len(scene.objects.boxes) for scene in group)
+
+
+def _linked(scenes: Sequence[Scene], pairs: Iterable[tuple[int, int]]) -> list[list[Scene]]:
+    """Scenes linked, directly or not, by a source's name, identical pixels or one of `pairs`."""
     leaders: dict[str, str] = {}
 
     def leader(key: str) -> str:
@@ -54,6 +69,8 @@ def _same_source(scenes: Sequence[Scene]) -> list[list[Scene]]:
     for scene in scenes:
         if scene.record.source is not None:
             leaders[leader(scene.digest)] = leader(f"source {scene.record.source}")
+    for a, b in pairs:
+        leaders[leader(scenes[a].digest)] = leader(scenes[b].digest)
     groups = collections.defaultdict(list)
     for scene in scenes:
         groups[leader(scene.digest)].append(scene)
@@ -64,7 +81,7 @@ def _by_scene(groups: list[list[Scene]], share: float, seed: int) -> Halves:
     train, test = [], []
     groups = sorted(groups, key=lambda group: min(_rank(seed, scene) for scene in group))
     for labelled in (True, False):
-        alike = [g for g in groups if any(len(scene.objects.boxes) for scene in g) == labelled]
+        alike = [g for g in groups if _is_labelled(g) == labelled]
         count = round(share * len(alike))
         count = min(max(count, 1), len(alike) - 1) if labelled else count
         test += [scene for group in alike[:count] for scene in group]
@@ -80,7 +97,7 @@ def _by_block(scenes: Sequence[Scene], share: float, seed: int) -> Halves:
     train, test, notes = [], [], [_note(made)]
     for scene in scenes:
         boxes, size = scene.objects.boxes, np.array(scene.picture.header.size)
-        axis, forwards = int(size.argmax()), _rank(seed, scene)[0] % 2 == 0
+        axis, forwards = int(size.argmax()), seed % 2 == 1
         if len(boxes) < _FEW_SCENES:
             train.append(scene)
             continue

@@ -71,7 +71,7 @@ class Intake:
 
     def open(self, picture: Picture) -> Opened:
         header, rows, read = picture.header, self._indices(picture), picture.open()
-        if (header.dtype == "uint8") != (self.scaling.dtype == "uint8"):
+        if _kind(header.dtype) != _kind(self.scaling.dtype):
             raise UserError(
                 f"{picture.name} has {header.dtype} pixels, but the model was trained on "
                 f"{self.scaling.dtype}. Give it imagery of the same kind."
@@ -116,16 +116,23 @@ class Intake:
         return pixels if missing is None else np.where(missing, self.dtype.type(self.fill), pixels)
 
 
+def _kind(dtype: str) -> tuple[bool, bool]:
+    """Bytes, deeper whole numbers and floats seldom share a range of values."""
+    return dtype == "uint8", np.dtype(dtype).kind == "f"
+
+
 def _chosen(
     raster: Raster, header: Header, rows: list[int]
 ) -> tuple[np.ndarray, Bool[np.ndarray, "h w bands"] | None]:
     """The chosen bands, and where they have no data. One band at the nodata value is still data."""
     pixels = raster.pixels if rows == [*range(len(header.bands))] else raster.pixels[..., rows]
-    marks = [header.nodata[row] for row in rows]
     masks = [] if raster.valid is None else [~raster.valid[..., None]]
-    if at_mark := [pixels[..., i] == mark for i, mark in enumerate(marks) if mark is not None]:
-        marked = np.array([mark is not None for mark in marks])
-        masks.append(np.logical_and.reduce(at_mark)[..., None] & marked)
+    origins = np.array([header.origins[row] if header.origins else 0 for row in rows])
+    for origin in set(origins):
+        marks = {i: header.nodata[rows[i]] for i in np.flatnonzero(origins == origin)}
+        if None not in marks.values():
+            empty = np.logical_and.reduce([pixels[..., i] == mark for i, mark in marks.items()])
+            masks.append(empty[..., None] & (origins == origin))
     if pixels.dtype.kind == "f":
         masks.append(~np.isfinite(pixels))
     if not masks:

@@ -4,22 +4,22 @@ import collections
 import dataclasses
 import hashlib
 import statistics
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from pathlib import Path, PureWindowsPath
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from rsjax.config import DataConfig, Protocol
 from rsjax.data.bands import chosen, colours_first, indices
 from rsjax.data.classes import relabel
+from rsjax.data.exclude import listed_records
 from rsjax.data.holdout import hold_out
-from rsjax.data.images import IMAGE_SUFFIXES
 from rsjax.data.leaks import find_leaks
-from rsjax.data.readers import reader
-from rsjax.data.readers.rows import read_names
+from rsjax.data.readers import read_dataset
 from rsjax.data.records import MOST_BANDS, Computed, Dataset, Record
 from rsjax.data.scenes import Scene, make_scene, missing_file
 from rsjax.data.survey import survey
 from rsjax.errors import Problem, UserError
 from rsjax.progress import log
+from rsjax.structs import RGB
 
 SPLITS = ("train", "validation", "test")
 _SHOWN = 5
@@ -59,10 +59,19 @@ class Data:
         return test if test.scenes or not validation.scenes else validation
 
 
-def load_data(config: DataConfig, needed: Collection[str] = SPLITS) -> Data:
-    """Lists problems and raises none of them; see `require_sound`."""
-    dataset = relabel(reader(config.name).read(config), config)
+def load_data(config: DataConfig, scoring: str | None = None) -> Data:
+    """Lists problems and raises none of them; see `require_sound`.
+
+    `scoring` names the one split that a trained model needs: `scored` for test or else
+    validation, or `all` for every image as the test split.
+    """
+    # A model's classes to merge and drop need not occur in every set that it is scored on.
+    dataset = relabel(read_dataset(config), config, strict=scoring is None)
+    if scoring == "all":
+        everything = tuple(record for records in dataset.splits.values() for record in records)
+        dataset = dataclasses.replace(dataset, splits={"test": everything})
     unsplit = set(dataset.splits) == {"train"} and config.holdout > 0
+    needed = {None: SPLITS, "scored": SPLITS[1:], "all": SPLITS}.get(scoring, (scoring,))
     used = {n: dataset.splits.get(n, ()) if unsplit or n in needed else () for n in SPLITS}
     splits, problems = _with_images(used, config)
     problems += dataset.problems
@@ -71,10 +80,11 @@ def load_data(config: DataConfig, needed: Collection[str] = SPLITS) -> Data:
         splits["train"] = dataclasses.replace(splits["train"], scenes=tuple(train))
         splits["test"] = Split("test", tuple(test))
         problems += notes
-    else:
-        problems += _leak_problems(splits, dataset.published)
     if config.exclude is not None:
-        splits = _without_excluded(splits, dataset, Path(config.exclude).expanduser())
+        splits, notes = _without_excluded(splits, dataset, Path(config.exclude).expanduser())
+        problems += notes
+    if not unsplit:
+        problems += _leak_problems(splits, dataset.published)
 
     scenes = [scene for split in splits.values() for scene in split.scenes]
     bands, dtype = _usual_pixels(scenes, dataset, config)
@@ -83,7 +93,7 @@ def load_data(config: DataConfig, needed: Collection[str] = SPLITS) -> Data:
         dataset.class_names,
         bands,
         dtype,
-        _ground_resolution(splits["train"].scenes, config),
+        _ground_resolution(splits["train"].scenes, config) if scoring is None else None,
         splits,
         dataset.protocols,
         dataset.published,
@@ -109,7 +119,9 @@ def require_sound(data: Data) -> None:
         if not note.file:
             log.info(note.message)
     if count := sum(bool(note.file) for note in notes):
-        log.info(f"`rsjax check` lists {count} notes on labels, such as clipped boxes.")
+        log.info(
+            f"Notes on single files, such as clipped boxes: {count}. `rsjax check` lists them."
+        )
 
 
 def _with_images(
@@ -150,25 +162,21 @@ def _leak_problems(splits: Mapping[str, Split], published: bool) -> Iterator[Pro
 
 def _without_excluded(
     splits: Mapping[str, Split], dataset: Dataset, path: Path
-) -> dict[str, Split]:
-    def key(text: str) -> str:
-        """Without folders, an image's suffix, or the leading zeros that a spreadsheet drops."""
-        name = PureWindowsPath(text.casefold())
-        return (name.stem if name.suffix in IMAGE_SUFFIXES else name.name).lstrip("0")
-
-    listed = {key(line): line for line in read_names(path)}
-    known = {key(record.name) for records in dataset.splits.values() for record in records}
-    if unknown := [line for name, line in listed.items() if name not in known]:
-        raise UserError(
-            f"{path} lists {unknown[0]}, which is not an image of this data set. "
-            "It should hold one image name a line."
-        )
+) -> tuple[dict[str, Split], list[Problem]]:
+    scored = [scene for name in SPLITS[1:] for scene in splits[name].scenes]
+    everything = (record for records in dataset.splits.values() for record in records)
+    listed = listed_records(path, [scene.record for scene in scored], everything)
 
     def without(split: Split) -> Split:
-        kept = tuple(scene for scene in split.scenes if key(scene.record.name) not in listed)
+        kept = tuple(scene for scene in split.scenes if id(scene.record) not in listed)
         return dataclasses.replace(split, scenes=kept, excluded=len(split.scenes) - len(kept))
 
-    return {name: split if name == "train" else without(split) for name, split in splits.items()}
+    notes = [
+        Problem("note", scene.picture.name, None, "data.exclude leaves it out of the score.")
+        for scene in scored
+        if id(scene.record) in listed
+    ]
+    return {**splits, **{name: without(splits[name]) for name in SPLITS[1:]}}, notes
 
 
 def _usual_pixels(
@@ -179,7 +187,9 @@ def _usual_pixels(
         return dataset.bands or (), "uint8"
     headers = [scene.picture.header for scene in scenes]
     layouts = collections.Counter(header.bands for header in headers)
-    stored = max(layouts, key=lambda bands: ("grey" not in bands, layouts[bands]))
+    stored = layouts.most_common(1)[0][0]
+    if stored[0] == "grey" and (coloured := RGB + stored[1:]) in layouts:
+        stored = coloured
     bands = tuple(chosen(stored, config.bands)) if config.bands else dataset.bands or stored
     if not config.bands and all(len(s.facts) == 2 and s.facts[1].grey for s in scenes):
         bands = tuple(band for band in bands if not band.startswith("ir_"))
@@ -207,5 +217,9 @@ def _pixel_problems(
 def _ground_resolution(scenes: Sequence[Scene], config: DataConfig) -> float | None:
     known = [size for scene in scenes if (size := scene.picture.header.ground_resolution)]
     if config.resize == "fit" or not known:
+        if config.ground_resolution and scenes:
+            raise UserError(
+                "data.ground_resolution needs georeferenced rasters and data.resize=tile."
+            )
         return None
     return config.ground_resolution or statistics.median_low(known)

@@ -58,6 +58,7 @@ class Picture:
             dtype=np.result_type(first.dtype, second.dtype).name,
             bands=pair_roles(first.bands, len(second.bands)),
             nodata=first.nodata + second.nodata,
+            origins=(0,) * len(first.bands) + (1,) * len(second.bands),
         )
 
     def open(self) -> Reader:

@@ -13,7 +13,9 @@ def as_dataset(data: Data, config: DataConfig) -> Dataset:
     def standalone(scene: Scene) -> Record:
         stored = scene.picture.header
         rows = indices(stored.bands, config.bands, data.bands)
-        header = stored._replace(bands=data.bands, nodata=tuple(stored.nodata[row] for row in rows))
+        nodata = tuple(stored.nodata[row] for row in rows)
+        origins = tuple(stored.origins[row] for row in rows if stored.origins)
+        header = stored._replace(bands=data.bands, nodata=nodata, origins=origins)
 
         def read() -> Raster:
             pixels, valid = scene.picture.open()((0, 0, *stored.size))

@@ -35,6 +35,8 @@ class Header(NamedTuple):
     """Metres on the ground per pixel."""
     footprint: tuple[tuple[float, float], ...] | None = None
     """Longitude and latitude of the corners (0, 0), (w, 0), (w, h) and (0, h)."""
+    origins: tuple[int, ...] = ()
+    """For each band, which file of a pair it comes from. Each file has its own no data."""
 
 
 class Raster(NamedTuple):

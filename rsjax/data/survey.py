@@ -93,7 +93,7 @@ def _stamp(path: str) -> str:
 
 
 def _from_json(text: str) -> Facts:
-    (size, dtype, bands, nodata, resolution, corners), digest, grey = json.loads(text)
+    (size, dtype, bands, nodata, resolution, corners, *_), digest, grey = json.loads(text)
     footprint = corners and tuple(map(tuple, corners))
     header = Header(tuple(size), dtype, tuple(bands), tuple(nodata), resolution, footprint)
     return Facts(header, digest, grey)

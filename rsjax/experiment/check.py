@@ -65,7 +65,10 @@ def format_check(report: Report) -> str:
     ):
         lines += ["", "How much of each scene has labels near it, least first:"]
         lines += [f"  {share:4.0%}  {name}" for share, name in partly[:5]]
-        lines += ["The rest is learnt as background. If it was never labelled, set data.areas."]
+        lines += [
+            "The rest is learnt as background. If it was never labelled, crop it away "
+            "or, with GIS labels, set data.areas."
+        ]
     lines += ["", *(f"Picture: {path}" for path in report.get("pictures", ()))]
     for severity in ("note", "warning", "error"):
         found = [Problem(**row) for row in report["problems"] if row["severity"] == severity]

@@ -32,6 +32,7 @@ _OUTPUTS = (
     "detections.png",
 )
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "clu", "numpy")
+_IN_ROOT = ("data.images", "data.labels", "data.ir", "data.areas")  # Sought there first.
 _NO_EFFECT = (
     *PLACE_KEYS,
     "data.cache_gb",
@@ -76,8 +77,11 @@ def source_hash(detector: Detector) -> str:
 
 def run_record(config: Config, detector: Detector, data: Mapping[str, str]) -> dict[str, Any]:
     settings = saved_form(config)
+    root = Path(config.data.root or "").expanduser()
     for key in PLACE_KEYS:
-        if settings[key] and (path := Path(settings[key]).expanduser()).exists():
+        path = Path(settings[key] or "").expanduser()
+        in_root = key in _IN_ROOT and config.data.root and (root / path).exists()
+        if settings[key] and path.exists() and not in_root:
             settings[key] = str(path.absolute())
     return {
         "format_version": 1,
@@ -114,6 +118,16 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     record = read_json(folder / RECORD) if (folder / RECORD).is_file() else None
     is_ours = isinstance(record, dict) and {"config", "data", "source"} <= record.keys()
     return record if is_ours else None
+
+
+def inherited_places(record: Mapping[str, Any], overrides: Mapping[str, str]) -> Flat:
+    """Where a run's data was, since a model holds no path. A new root keeps what was inside it."""
+    places = {key: record["config"][key] for key in PLACE_KEYS}
+    if "data.name" in overrides or "data.images" in overrides:
+        return {}
+    if "data.root" in overrides:
+        return {key: places[key] for key in _IN_ROOT if not Path(places[key] or "").is_absolute()}
+    return places
 
 
 def _deciding(settings: Flat) -> Flat:

@@ -40,4 +40,13 @@ def load_pretrained(path: str | None, detector: Detector) -> Pretrained:
     left = (stored.keys() | wanted.keys()) - fitting.keys()
     modules = sorted({key.split("/", 1)[1].rpartition("/")[0] for key in left})
     log.info(f"Starting from {path}." + (f" Not loaded: {', '.join(modules)}." if left else ""))
-    return Pretrained(fitting, load_description(folder).training_images)
+    before = load_description(folder)
+    for what, old, new in (
+        ("classes", before.class_names, detector.task.class_names),
+        ("bands", before.bands, detector.bands),
+    ):
+        if old != new and len(old) == len(new):
+            log.info(
+                f"The weights for its {what} {', '.join(old)} start those for {', '.join(new)}."
+            )
+    return Pretrained(fitting, before.training_images)

@@ -65,8 +65,6 @@ def run(config: Config, folder: Path, *, accept_edits: bool = False) -> Results:
         model = model_of(fit(trainer, folder, initial, validate if watched.scenes else None))
         save_model(model, folder / "model")
         results = evaluate(model, data, data.scored)
-        results["missing_training_images"] = len(train.missing)
-        results["partial"] |= bool(train.missing)
         write_json(folder / "results.json", results)
         _write_report(folder, model, data.scored, results)
     return results
@@ -96,6 +94,7 @@ def _sample_detections(model: Model, scenes: Sequence[Scene]) -> Image.Image:
         windows = views(image.size, model.config.data, image.zoom)
         counts = [len(objects.boxes) for objects in objects_by_view(scene.objects, windows)]
         images.append(image.crop(windows[counts.index(max(counts))].window))
-    found = [result.found for result in model.engine(DEFAULT_THRESHOLD).run(images)]
+    engine = dataclasses.replace(model.predicting(DEFAULT_THRESHOLD), raise_caps=False)
+    found = [result.found for result in engine.run(images)]
     pixels = [image.read((0, 0, *image.size)) for image in images]
     return sample_sheet(pixels, found, model.class_names)

@@ -41,9 +41,7 @@ def declared_detector(config: Config) -> Detector | None:
 
 def set_up(config: Config, data: Data) -> Setup:
     if not any(len(scene.objects.boxes) for scene in data.splits["train"].scenes):
-        raise UserError(
-            "The train split has no labelled object. `rsjax check` shows what was read."
-        )
+        raise UserError("The train split has no labelled object. Check the labels and the split.")
     detector = detector_for(config, data)
     scaling = Scaling.eight_bit(len(detector.bands))
     intake = Intake(

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from rsjax.data.images import is_windowed, read_header, read_image
 from rsjax.data.intake import Intake, Opened
@@ -44,6 +45,8 @@ def _part(image: ImageLike, roles: tuple[str, ...], *, as_one_band: bool) -> tup
             return path, read_header(path)
         header, raster = read_image(path)
         part = Computed(str(path), header, lambda: raster)
+    elif isinstance(image, Image.Image):
+        raise UserError("Pass the file's path, so that its depth, alpha and orientation are known.")
     else:
         part = _array_part(np.asarray(image), roles)
     pixels = part.read().pixels
@@ -59,5 +62,7 @@ def _array_part(array: np.ndarray, roles: tuple[str, ...]) -> Computed:
     pixels = np.atleast_3d(array)
     count = pixels.shape[2]
     if count != len(roles):
+        if len(pixels) == len(roles) and array.ndim == 3:
+            raise UserError(f"Bands come last, and {name} seems to have them first. Transpose it.")
         roles = _USUAL_ROLES.get(count) or tuple(f"band_{n + 1}" for n in range(count))
     return from_array(pixels, roles, name)

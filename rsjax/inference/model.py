@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import numbers
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import jax
@@ -44,7 +46,7 @@ class Model:
         self, image: ImageLike, ir: ImageLike | None = None, *, threshold: float = DEFAULT_THRESHOLD
     ) -> Found:
         """Detections in a file, or an (H, W, bands) array in the order of `bands`."""
-        return next(self.engine(threshold).run([open_input(self.intake, image, ir)])).found
+        return next(self.predicting(threshold).run([open_input(self.intake, image, ir)])).found
 
     def predict_many(
         self,
@@ -53,30 +55,41 @@ class Model:
         threshold: float = DEFAULT_THRESHOLD,
     ) -> Iterator[Found]:
         """`predict` for each image or pair in turn, read ahead and run in batches."""
-        engine = self.engine(threshold)
+        if isinstance(images, str | os.PathLike):
+            raise UserError(
+                "predict_many takes a list of images, such as sorted(folder.iterdir())."
+            )
+        engine = self.predicting(threshold)
         pairs = (item if isinstance(item, tuple) else (item, None) for item in images)
         results = engine.run(in_threads(lambda pair: open_input(self.intake, *pair), pairs))
         return (result.found for result in results)
 
-    def engine(self, threshold: float | None = None) -> Engine:
-        """For prediction above a threshold or, with none, for scoring."""
-        config, detector, suppress = self.config, self.detector, self.config.suppress
-        if threshold is not None:
-            if not 0 <= threshold <= 1:
-                raise UserError(f"The threshold is a score from 0 to 1, not {threshold}.")
-            detector = detector.for_prediction()
-            suppress = suppress.model_copy(update={"threshold": suppress.predict_threshold})
-        most = config.eval.max_detections or self.max_detections
+    def scoring(self) -> Engine:
+        """Runs at the config's settings, with fixed caps."""
+        config, most = self.config, self.config.eval.max_detections or self.max_detections
         return Engine(
-            detector,
+            self.detector,
             self._on_devices,
             config.data,
             config.eval.margin,
-            suppress,
-            Caps(detector.candidates_for(most), most),
+            config.suppress,
+            Caps(self.detector.candidates_for(most), most),
             compute_dtype("float32" if config.train.precision == "float32" else "auto"),
-            min_score=suppress.min_score if threshold is None else threshold,
-            raise_caps=threshold is not None,
+            config.suppress.min_score,
+            raise_caps=False,
+        )
+
+    def predicting(self, threshold: float) -> Engine:
+        """Gives one box for each object, and all that score above the threshold."""
+        if not isinstance(threshold, numbers.Real) or not 0 <= threshold <= 1:
+            raise UserError(f"The threshold is a score from 0 to 1, not {threshold!r}.")
+        suppress = self.config.suppress
+        return dataclasses.replace(
+            self.scoring(),
+            detector=self.detector.for_prediction(),
+            suppress=suppress.model_copy(update={"threshold": suppress.predict_threshold}),
+            min_score=threshold,
+            raise_caps=True,
         )
 
     @functools.cached_property

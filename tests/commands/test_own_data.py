@@ -126,6 +126,38 @@ def test_predict_takes_a_raster_as_training_did(rsjax, tmp_path):
     )
 
 
+def test_evaluate_finds_the_runs_own_labels_and_pairs(rsjax, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for index in range(6):
+        write_yolo(tmp_path / "set", str(index), noise(index))
+        Image.fromarray(noise(index)[..., 0]).save(tmp_path / f"set/images/{index}_thermal.png")
+    write_yolo(tmp_path, "0", noise(0), "0 oops")  # Unrelated labels in the working folder.
+    assert (
+        rsjax("--config", TOY, *own("set", **{"data.labels": "labels"}), "--workdir", "run")[0] == 0
+    )
+    model = "--model", "run", "--config", TOY
+    assert json.loads(rsjax("evaluate", *model, "--json")[1]) == json.loads(
+        (tmp_path / "run/results.json").read_text()
+    )
+    assert (
+        "in 6 images" in rsjax("predict", *model, "--input", "set/images", "--output", "x.json")[2]
+    )
+
+    (tmp_path / "set/images/3.png").unlink()
+    assert json.loads(rsjax("evaluate", *model, "--json", "--config.data.allow_missing=1")[1])[
+        "partial"
+    ]
+
+
+def test_shards_inside_their_source_do_not_hide_it(rsjax, tmp_path):
+    write_yolo(tmp_path, "a", noise(0))
+    assert (
+        rsjax("prepare", "--config", "custom", *own(tmp_path), "--output", tmp_path / "shards")[0]
+        == 0
+    )
+    assert "data.name=NAME" in rsjax("check", "--config", "custom", *own(tmp_path))[1]
+
+
 def test_fine_tuning_lists_what_it_did_not_load(rsjax, tmp_path):
     rsjax("--config", TOY, "--workdir", tmp_path / "first")
     write_yolo(tmp_path / "data", "a", noise(0))

@@ -54,7 +54,7 @@ def test_errors_count_only_in_a_split_that_is_used(tmp_path):
     write_yolo(tmp_path, "a", noise(0), "0 .5 .5 oops .2\n", "train")
     write_yolo(tmp_path, "b", noise(1), split="test")
     config = DataConfig(name="auto", root=str(tmp_path))
-    require_sound(load_data(config, ["test"]))
+    require_sound(load_data(config, scoring="test"))
     with pytest.raises(UserError, match=r"a\.txt, line 1"):
         require_sound(load_data(config))
 
@@ -90,6 +90,60 @@ def test_one_scene_is_split_into_blocks_that_share_no_pixel(tmp_path):
     assert len(train.objects.boxes) + len(test.objects.boxes) + len(in_gap) == len(boxes)
     memory = {train.digest: [train.cut]}
     assert train.is_in(memory) and not test.is_in(memory)
+
+
+@pytest.mark.parametrize("dates", [1, 3, 6])
+def test_dates_of_one_site_and_blank_twins_do_not_spoil_the_blocks(tmp_path, dates):
+    for date in range(dates):
+        write_raster(tmp_path / f"{date}.tif", noise(date, 200))
+    for blank in (1, 2):
+        write_raster(tmp_path / f"blank{blank}.tif", 0 * noise(0), east=1000 * blank)
+    write_geojson(tmp_path / "labels.geojson", grid_of_boxes(200, 200))
+    splits = load(tmp_path).splits
+    counts = [sum(len(s.objects.boxes) for s in splits[name].scenes) for name in ("train", "test")]
+    assert counts == [80 * dates, 20 * dates]
+
+
+def test_exclude_tells_namesakes_apart(tmp_path):
+    for index, folder in enumerate(["train", "val/a", "val/b"]):
+        write_yolo(tmp_path / "set", "001", noise(index), split=folder)
+
+    def left(line):
+        (tmp_path / "list.txt").write_text(line)
+        scenes = load(tmp_path / "set", exclude=str(tmp_path / "list.txt")).scored.scenes
+        return [scene.picture.parts[0].parts[-3] for scene in scenes]
+
+    assert left("C:\\data\\a\\images\\001.png") == ["b"]
+    assert left("train/images/1") == ["a", "b"]
+    with pytest.raises(UserError, match="Add its folder"):
+        left("001")
+
+
+def test_each_file_of_a_pair_has_its_own_no_data(tmp_path):
+    ir = noise(1, bands=1).astype(np.float32)
+    ir[:10] = -9999
+    write_raster(tmp_path / "a.tif", noise(0).astype(np.float32), nodata=-9999)
+    write_raster(tmp_path / "a_ir.tif", ir, nodata=-9999)
+    write_geojson(tmp_path / "labels.geojson", [(2, 2, 12, 12)])
+    setup = setup_of(tmp_path)
+    image = whole_image(setup, setup.store.items[0].scene)
+    assert (image[:10, :, 3] == setup.intake.fill).all()
+    assert_allclose([image[10:, :, 3].std(), image[..., 0].std()], 0.2 * 255, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"areas": "done.geojson"}, "data.areas is for GeoTIFF"),
+        ({"ground_resolution": 0.3}, "needs georeferenced"),
+        ({"bands": ("rde:1", "green", "blue")}, "mistyped"),
+        ({"merge_classes": ("0:1",), "drop_classes": (1,)}, "itself merged or dropped"),
+    ],
+)
+def test_a_setting_that_cannot_do_what_it_says_is_refused(tmp_path, settings, cause):
+    write_yolo(tmp_path, "a", noise(0), "0 .5 .5 .2 .2\n1 .5 .5 .2 .2")
+    with pytest.raises(UserError, match=cause):
+        load(tmp_path, **settings)
 
 
 def test_training_does_not_see_ground_that_an_overlapping_raster_tests(tmp_path):

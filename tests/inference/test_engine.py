@@ -75,7 +75,7 @@ def test_many_images_keep_their_order():
 def test_predict_raises_a_cap_that_cuts_and_scoring_reports_it():
     model, image = model_of(most=1), np.full((64, 64, 3), (255, 204, 153), np.uint8)
     assert_allclose(model.predict(image).scores, [1, 0.8, 0.6], atol=1e-6)
-    (scored,) = model.engine().run([open_input(model.intake, image)])
+    (scored,) = model.scoring().run([open_input(model.intake, image)])
     assert (len(scored.found.scores), scored.cut) == (1, pytest.approx(0.8))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from rsjax.config import DataConfig
-from rsjax.data.readers import coco, dota_text, reader, voc_xml, yolo_text
+from rsjax.data.readers import coco, dota_text, read_dataset, voc_xml, yolo_text
 from rsjax.data.readers.folders import name_key
 from rsjax.data.readers.loose import label_candidates
 from rsjax.data.readers.tree import File, Tree, nothing_found, search, with_suffix
@@ -35,14 +35,16 @@ _EXPECTED = (
 def read(config: DataConfig) -> Dataset:
     name = detect(config)
     log.info(f"Reading {config.root or config.labels} as data.name={name}.")
-    return reader(name).read(config)
+    return read_dataset(config.model_copy(update={"name": name}))
 
 
 def detect(config: DataConfig) -> str:
     if "://" in (config.root or ""):
         return "tfds"
     tree = search(config)
-    found = (_fixed_layouts(tree) if config.labels is None else {}) or _label_formats(tree, config)
+    found = _fixed_layouts(tree) if config.labels is None else {}
+    if found.keys() <= {"tfds"}:  # Shards that were prepared into their own source may be stale.
+        found |= _label_formats(tree, config)
     if not found:
         raise nothing_found(tree, _EXPECTED)
     if len(found) > 1:
