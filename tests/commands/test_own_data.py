@@ -10,8 +10,10 @@ from PIL import Image
 
 import rsjax as library
 from rsjax.config import SyntheticConfig
+from rsjax.configure import load_config
 from rsjax.data.readers import synthetic
 from rsjax.experiment.check import first_batch
+from rsjax.experiment.run import run
 from tests.folders import grid_of_boxes, noise, write_geojson, write_raster, write_yolo, yolo_rows
 from tests.training.support import TOY, make_setup
 
@@ -167,7 +169,7 @@ def test_fine_tuning_lists_what_it_did_not_load(rsjax, tmp_path):
 
 
 @pytest.mark.slow
-def test_twenty_levels_in_sixteen_bits_are_learnt_like_their_eight_bit_twin(rsjax, tmp_path):
+def test_twenty_levels_in_sixteen_bits_are_learnt_like_their_eight_bit_twin(tmp_path):
     scenes, scores = SyntheticConfig(size=64, objects=3), {}
     for dtype, background, level in (("uint16", 40_000, 1), ("uint8", 60, 6)):
         for index in range(120):
@@ -183,21 +185,17 @@ def test_twenty_levels_in_sixteen_bits_are_learnt_like_their_eight_bit_twin(rsja
             write_yolo(
                 tmp_path / dtype, str(index), pixels, yolo_rows(boxes, 0 * boxes[:, 0], 64), split
             )
-        settings = SMALL | {
-            "data.root": tmp_path / dtype,
-            "train.steps": 500,
-            "train.batch_size": 8,
-        }
-        assert (
-            rsjax(
-                "--config", "custom:cpu", *flags(settings), "--workdir", tmp_path / f"{dtype}-run"
-            )[0]
-            == 0
-        )
-        scores[dtype] = json.loads((tmp_path / f"{dtype}-run/results.json").read_text())["scores"][
-            "coco"
+        settings = {"data.root": tmp_path / dtype, "train.steps": 500, "train.batch_size": 8}
+        runs = [  # One run's AP varies by about 0.03.
+            run(
+                load_config("custom:cpu", SMALL | settings | {"seed": seed}),
+                tmp_path / f"{dtype}-{seed}",
+            )
+            for seed in range(3)
         ]
-    print(scores)
+        scores[dtype] = {
+            key: np.mean([r["scores"]["coco"][key] for r in runs]) for key in ("ap", "ap50")
+        }
     assert scores["uint16"]["ap50"] > 0.95 and scores["uint16"]["ap"] > scores["uint8"]["ap"] - 0.05
 
 

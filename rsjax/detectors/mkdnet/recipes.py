@@ -33,7 +33,7 @@ def recipe_defaults(recipe: Recipe) -> dict[str, Any]:
     config["augment"]["turns"] = True
     config["detector"] = {"pairing": "nearest"}
     config["train"] = {"epochs": 60, "batch_size": 12, "group_size": 12}
-    config["optimizer"] = {"name": "muon", "learning_rate": 0.005, "ema": "short"}
+    config["optimizer"] = {"name": "muon", "learning_rate": 0.005, "ema": "none"}
     if recipe == "cpu":
         config["data"]["image_size"] = 255
         config["detector"] |= {"width": 0.25, "stacks": 1, "fires": 1}
