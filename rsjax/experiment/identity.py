@@ -54,18 +54,11 @@ def default_workdir(name: str, config: Config) -> Path:
 def source_hash(detector: Detector) -> str:
     """Of the code that defines the network and its loss, less comments and `get_config`."""
     files = set(Path(layers.__file__).parent.glob("*.py"))
-    for code in (*type(detector).__mro__, *dict(detector.options).values()):
-        if not callable(code) or code in Detector.__mro__:
-            continue
-        # A class from a config file has no importable module, but its functions know their file.
-        for member in (code, *vars(code).values()):
-            function = inspect.unwrap(getattr(member, "fget", member))
-            if (
-                inspect.isfunction(function)
-                and (path := Path(function.__code__.co_filename)).is_file()
-            ):
-                is_family = path.parent.parent == Path(inspect.getfile(Detector)).parent
-                files |= set(path.parent.glob("*.py")) if is_family else {path}
+    own = [cls for cls in type(detector).__mro__ if cls not in Detector.__mro__]
+    for code in filter(callable, [*own, *dict(detector.options).values()]):
+        for path in _defining_files(code):
+            is_family = path.parent.parent == Path(inspect.getfile(Detector)).parent
+            files |= set(path.parent.glob("*.py")) if is_family else {path}
     sources = sorted(
         ast.unparse(node)
         for path in files
@@ -128,6 +121,13 @@ def inherited_places(record: Mapping[str, Any], overrides: Mapping[str, str]) ->
     if "data.root" in overrides:
         return {key: places[key] for key in _IN_ROOT if not Path(places[key] or "").is_absolute()}
     return places
+
+
+def _defining_files(code: object) -> set[Path]:
+    """A class from a config file has no module to ask, but its functions know their file."""
+    members = (inspect.unwrap(getattr(m, "fget", m)) for m in (code, *vars(code).values()))
+    paths = {Path(member.__code__.co_filename) for member in members if inspect.isfunction(member)}
+    return set(filter(Path.is_file, paths))
 
 
 def _deciding(settings: Flat) -> Flat:

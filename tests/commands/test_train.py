@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -223,6 +224,17 @@ def test_help_has_an_example_and_does_not_import_jax(command):
     assert (
         "example" in done.stdout and " jax\n" not in done.stderr and " numpy\n" not in done.stderr
     )
+
+
+@pytest.mark.slow
+def test_four_devices_train_and_score_as_one_does(rsjax, tmp_path):
+    rsjax("--config", TOY, "--workdir", tmp_path / "one")
+    command = [sys.executable, "-m", "rsjax.main", "--config", TOY, "--workdir", tmp_path / "four"]
+    subprocess.run(command, check=True, env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"})
+    one, four = (json.loads((tmp_path / n / "results.json").read_text()) for n in ("one", "four"))
+    np.testing.assert_allclose(losses(tmp_path / "four"), losses(tmp_path / "one"), rtol=1e-5)
+    assert four["images"] == 5 and one["scores"]["coco"]["ap50"] > 0
+    assert four["scores"]["coco"]["ap50"] == pytest.approx(one["scores"]["coco"]["ap50"], rel=1e-3)
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -66,8 +67,11 @@ def test_an_object_on_a_seam_is_found_once_and_whole(box):
     assert_allclose(found.boxes, [box])
 
 
-def test_many_images_keep_their_order():
-    boxes = [(i, 2 * i, 30 + i, 40) for i in range(5)]
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_many_images_keep_their_order(monkeypatch, backend):
+    """As on a GPU, they go in batches of 16 with the last one padded."""
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    boxes = [(i, 2 * i, 30 + i, 50) for i in range(21)]
     found = model_of().predict_many(image_with(box, (64, 64)) for box in boxes)
     assert [tuple(f.boxes[0]) for f in found] == boxes
 

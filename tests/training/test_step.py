@@ -8,13 +8,14 @@ import pytest
 
 from rsjax.detectors.base import Task
 from rsjax.structs import RGB, Batch
+from rsjax.training import feed
 from rsjax.training.feed import activation_bytes
 from rsjax.training.optimizer import Optimizer
 from rsjax.training.schedule import Rates
 from rsjax.training.state import start_state
 from rsjax.training.step import apply_sums, group_loss, pass_sums
 from tests.toy import Toy, ToyOptions
-from tests.training.support import TINY, TOY, after_steps, assert_close, make_trainer
+from tests.training.support import TINY, TOY, after_steps, assert_close, make_setup, make_trainer
 
 SGD = {"optimizer.name": "sgd", "optimizer.warmup": "none", "optimizer.learning_rate": 0.01}
 
@@ -127,12 +128,29 @@ def test_memory_estimate_covers_what_xla_needs():
     assert needed < activation_bytes(trainer.detector, 2, "float32") < 10 * needed
 
 
-def test_bfloat16_step_keeps_float32_state():
-    settings = TINY | {"train.precision": "bfloat16", "data.oversample": 2}
-    trainer = make_trainer("demo", settings | {"detector.sr_decoder": "edsr"})
-    assert "bf16" in trainer.lowered().as_text()
-    state, _ = trainer.lowered().out_info
-    assert {str(x.dtype) for x in jax.tree.leaves(state.variables)} == {"float32"}
+def test_an_accelerator_gets_the_widest_pass_that_fits(monkeypatch):
+    setup = make_setup(TOY, {"train.batch_size": 14, "train.group_size": 2})
+    three_groups = 3.5 * activation_bytes(setup.detector, 2, "bfloat16") / feed.ACTIVATION_SHARE
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(feed, "device_memory", lambda: three_groups)
+    spread = feed.choose_spread(setup.detector, setup.config.train, "bfloat16")
+    assert (spread.passes, spread.width) == (3, 3)
+
+
+@pytest.mark.slow
+def test_a_bfloat16_step_has_the_float32_loss_and_keeps_float32_state():
+    settings = (
+        TINY | SGD | {"data.oversample": 2, "detector.sr_decoder": "edsr", "train.batch_size": 2}
+    )
+    half, full = (
+        make_trainer("demo", settings | {"train.precision": p}) for p in ("bfloat16", "float32")
+    )
+    assert "bf16" in half.lowered().as_text()
+    got, want = after_steps(half, 1), after_steps(full, 1)
+    assert_close(got.tally, want.tally, tolerance=0.02)
+    assert all(
+        x.dtype == np.float32 and np.isfinite(x).all() for x in jax.tree.leaves(got.variables)
+    )
 
 
 ON_DEVICES = """
