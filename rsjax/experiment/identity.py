@@ -123,7 +123,7 @@ def inherited_places(record: Mapping[str, Any], overrides: Mapping[str, str]) ->
     return places
 
 
-def _defining_files(code: object) -> set[Path]:
+def _defining_files(code: Any) -> set[Path]:
     """A class from a config file has no module to ask, but its functions know their file."""
     members = (inspect.unwrap(getattr(m, "fget", m)) for m in (code, *vars(code).values()))
     paths = {Path(member.__code__.co_filename) for member in members if inspect.isfunction(member)}
