@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import itertools
 import os
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
@@ -20,6 +21,13 @@ def in_threads(
 
     `share` is the part of a memory budget that an item takes. Past the budget, no more start.
     """
+    items = iter(items)
+    first = list(itertools.islice(items, 2))
+    if len(first) < 2:  # Nothing to overlap.
+        yield from map(function, first)
+        return
+    items = itertools.chain(iter(first), items)
+    del first  # Items may be large.
     workers = min(os.cpu_count() or 1, most)
     with concurrent.futures.ThreadPoolExecutor(workers) as pool:
         pending: collections.deque[concurrent.futures.Future[Result]] = collections.deque()

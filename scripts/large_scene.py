@@ -6,6 +6,8 @@ examples:
 """
 
 import argparse
+import functools
+import itertools
 import json
 import resource
 import tempfile
@@ -31,7 +33,10 @@ from rsjax.inference.model import Model
 from rsjax.inference.reading import read_tiles
 from rsjax.inference.tiling import TrainingSizes
 from rsjax.progress import log_to_stderr
+from rsjax.runtime.devices import compiler_options
+from rsjax.runtime.hoisting import hoist
 from rsjax.structs import PIXEL_SCALE
+from rsjax.threads import in_threads
 
 PATCH = 1024  # The scene repeats one generated patch.
 
@@ -67,23 +72,27 @@ def make_scene(patch: np.ndarray, side: int, path: Path | None, compress: str) -
 
 
 def calls_a_second(call: Callable[[], object], seconds: float = 5) -> float:
+    """A few at once, as the engine runs them."""
     jax.block_until_ready(call())
-    start, calls = time.perf_counter(), 0
-    while time.perf_counter() - start < seconds:
-        calls += len(jax.block_until_ready([call() for _ in range(8)]))
-    return calls / (time.perf_counter() - start)
+    start = time.perf_counter()
+    turns = itertools.takewhile(lambda _: time.perf_counter() - start < seconds, itertools.count())
+    done = in_threads(lambda _: jax.block_until_ready(call()), turns, most=4)
+    return sum(1 for _ in done) / (time.perf_counter() - start)
 
 
 def device_rates(model: Model, engine: Engine, patch: np.ndarray) -> dict[str, float]:
-    """Tiles a second for one batch that is on the devices already."""
+    """Tiles a second for one batch that is laid out already."""
     image = open_input(model.intake, patch)
     tile = next(read_tiles([(image, engine.tiling.views(image))], engine.eval.scales, None))
-    staged = engine.stage([tile] * engine.batch_size, engine.batch_size)
-    images = (staged.canvases[0] * PIXEL_SCALE).astype(engine.dtype)
-    network = jax.jit(lambda *inputs: engine.detector.network.apply(*inputs, train=False))
+    inputs = engine.stage([tile] * engine.batch_size, engine.batch_size)
+    images = jax.device_put(inputs.canvases[0] * PIXEL_SCALE).astype(engine.dtype)
+    apply = functools.partial(engine.detector.network.apply, train=False)
+    prepare, finish = hoist(apply, model.variables, images)
+    network = jax.jit(finish, compiler_options=compiler_options())
+    weights = jax.jit(prepare)(model.variables)
     calls = {
-        "bare_network": lambda: network(engine.variables, images),
-        "with_decoding_and_nms": lambda: engine.launch(staged),
+        "bare_network": lambda: network(weights, images),
+        "with_decoding_and_nms": lambda: engine.runner(engine.program, inputs),
     }
     return {name: engine.batch_size * calls_a_second(call) for name, call in calls.items()}
 

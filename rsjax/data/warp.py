@@ -1,6 +1,6 @@
 """Mosaic, zoom, shift, flips and rotation as one bilinear resampling, and the same for boxes."""
 
-from collections.abc import Callable
+import functools
 from typing import NamedTuple
 
 import jax
@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from rsjax.config import AugmentConfig
 from rsjax.data.draws import Draw
 from rsjax.data.pool import Pool
+from rsjax.ops.backend import backend
 from rsjax.ops.boxes import area, sides
 from rsjax.ops.polygons import bounds_within
 
@@ -72,13 +73,12 @@ def _taps(draw: Draw, axis: int, from_centre: Array) -> Taps:
 def _gather(sources: Pool, draw: Draw, offsets: Array, fill: int) -> Array:
     """Looks up each pixel's four neighbours, each in the source of its quadrant."""
     count, stored = sources.pixels.shape[:2]
-    look_up = _pixel_table(sources.pixels, fill)
     columns, rows = (
         _taps(draw, axis, along_x * offsets + along_y * offsets[:, None])
         for axis, (along_x, along_y) in enumerate(draw.orientation.T)
     )
 
-    def neighbour(i: int, j: int) -> Array:
+    def number(i: int, j: int) -> Array:
         x, y = columns.at[i], rows.at[j]
 
         def of_source(values: Array) -> Array:
@@ -90,33 +90,39 @@ def _gather(sources: Pool, draw: Draw, offsets: Array, fill: int) -> Array:
         inside &= (row >= 0) & (row < of_source(sources.sizes[:, 1]))
         inside &= columns.on_canvas[i] & rows.on_canvas[j]
         # A mask on the weights would be worked out again for every band.
-        at = jnp.where(
+        return jnp.where(
             inside, (of_source(jnp.arange(count)) * stored + row) * stored + column + 1, 0
         )
-        return columns.weights[i] * rows.weights[j] * (look_up(at) - fill)
 
-    return neighbour(0, 0) + neighbour(0, 1) + neighbour(1, 0) + neighbour(1, 1)
+    neighbours = [(0, 0), (0, 1), (1, 0), (1, 1)]
+    pixels = _look_up(sources.pixels, fill, [number(i, j) for i, j in neighbours])
+    shares = (columns.weights[i] * rows.weights[j] for i, j in neighbours)
+    return functools.reduce(jnp.add, (s * (p - fill) for s, p in zip(shares, pixels, strict=True)))
 
 
-def _pixel_table(pixels: Array, fill: int) -> Callable[[Array], Array]:
-    """From pixels' numbers to planes; they count from 1, and 0 is `fill`.
+def _look_up(pixels: Array, fill: int, numbers: list[Array]) -> list[Array]:
+    """From maps of pixels' numbers to planes; they count from 1, and 0 is `fill`.
 
     Four 8-bit bands are read as one word, which is faster.
     """
-    bands = pixels.shape[-1]
-    table = jnp.pad(pixels.reshape(-1, bands), ((1, 0), (0, 0)), constant_values=fill)
-    if pixels.dtype == jnp.uint8:
-        table = jnp.pad(table, ((0, 0), (0, -bands % 4))).reshape(len(table), -1, 4)
-        table = lax.bitcast_convert_type(table, jnp.uint32)
+    bands, as_words = pixels.shape[-1], pixels.dtype == jnp.uint8
 
-    def look_up(at: Array) -> Array:
-        read = table.T.at[:, at].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        if pixels.dtype != jnp.uint8:
-            return read
-        planes = (read[:, None] >> np.array([0, 8, 16, 24], np.uint32)[:, None, None]) & 255
-        return planes.reshape(-1, *at.shape)[:bands].astype(jnp.int32)
+    def packed(rows: Array) -> Array:
+        shifted = [rows[:, i].astype(jnp.uint32) << 8 * (i % 4) for i in range(bands)]
+        return jnp.stack([sum(shifted[i : i + 4]) for i in range(0, bands, 4)], -1)
 
-    return look_up
+    def unpacked(words: Array) -> Array:
+        planes = (words[:, None] >> np.array([0, 8, 16, 24], np.uint32)[:, None, None]) & 255
+        return planes.reshape(-1, *words.shape[1:])[:bands].astype(jnp.int32)
+
+    def read(at: Array) -> Array:
+        return table.T.at[:, at].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    parts = [jnp.full((1, bands), fill, pixels.dtype), pixels.reshape(-1, bands)]
+    table = jnp.concatenate([*map(packed, parts)] if as_words else parts)
+    # Outside a loop, XLA on a CPU works the numbers out inside the gather, one by one.
+    found = lax.map(read, jnp.stack(numbers)) if backend() == "cpu" else map(read, numbers)
+    return [unpacked(x) if as_words else x for x in found]
 
 
 def _multiply(sources: Pool, draw: Draw, offsets: Array, fill: int) -> Array:

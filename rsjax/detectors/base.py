@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import jax
 import numpy as np
 from flax import linen as nn
-from flax.core.partial_eval import lazy_init
+from jax.interpreters.partial_eval import dce_jaxpr
 from jaxtyping import Array, Float
 
 from rsjax.config import DetectorConfig, Protocol, Recipe
@@ -141,18 +141,21 @@ class Detector(abc.ABC, Generic[Options, Outputs]):
 
     def initialise(self, seed: int) -> Variables:
         """Fresh variables, made without running the network."""
-        init = functools.partial(self.network.init, train=True)
-        return {"batch_stats": {}} | lazy_init(init)(jax.random.key(seed), self.input_shape())
+        traced, shapes = _traced_init(self)
+        needed, _ = dce_jaxpr(traced.jaxpr, used_outputs=True, instantiate=True)
+        blank = np.zeros(self.input_shape().shape, np.float32)
+        leaves = jax.core.eval_jaxpr(needed, traced.consts, jax.random.key(seed), blank)
+        return {"batch_stats": {}} | jax.tree.unflatten(jax.tree.structure(shapes), leaves)
 
     def variable_shapes(self) -> Variables:
-        return _variable_shapes(self)
+        return {"batch_stats": {}} | _traced_init(self)[1]
 
 
 @functools.lru_cache(maxsize=8)
-def _variable_shapes(detector: Detector) -> Variables:
+def _traced_init(detector: Detector) -> tuple[Any, Variables]:
     init = functools.partial(detector.network.init, train=True)
     key = jax.eval_shape(jax.random.key, 0)
-    return {"batch_stats": {}} | jax.eval_shape(init, key, detector.input_shape())
+    return jax.make_jaxpr(init, return_shape=True)(key, detector.input_shape())
 
 
 def without_train_only(variables: Variables) -> Variables:

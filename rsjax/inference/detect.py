@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh
-from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from rsjax.config import SuppressConfig
@@ -16,7 +14,6 @@ from rsjax.inference.poses import Pose, fuse
 from rsjax.ops.boxes import sides
 from rsjax.ops.nms import greedy_nms
 from rsjax.ops.soft_nms import soft_nms
-from rsjax.runtime.devices import GROUPS
 from rsjax.structs import PIXEL_SCALE, Caps, Detections
 
 Canvases = Shaped[Array, "b side side bands"]
@@ -77,22 +74,6 @@ class Program:
         # Soft-NMS only lowers a duplicate's score, and often not below `min_score`.
         greedy = SuppressConfig(method="greedy", threshold=self.suppress.threshold)
         return jax.vmap(lambda one: suppress(one, greedy, min_score, most))(found)
-
-
-@functools.partial(jax.jit, static_argnames=("program", "mesh"))
-def detect(
-    variables: Variables,
-    canvases: Sequence[Canvases],
-    places: Places,
-    min_score: Array,
-    *,
-    program: Program,
-    mesh: Mesh,
-) -> Detections:
-    # Under shard_map each device sorts its own images; under plain jit, top_k would gather all.
-    split = P(), P(GROUPS), P(GROUPS), P()
-    each = jax.shard_map(program, mesh=mesh, in_specs=split, out_specs=P(GROUPS), check_vma=False)
-    return each(variables, canvases, places, min_score)
 
 
 def _moved(boxes: Float[Array, "b n 4"], source: Array, target: Array) -> Float[Array, "b n 4"]:

@@ -1,6 +1,5 @@
 """Runs a stream of images of any size through one compiled shape, in batches."""
 
-import collections
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,21 +7,20 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec
 
 from rsjax.config import EvalConfig, SuppressConfig
 from rsjax.data.intake import Opened
 from rsjax.data.views import View
-from rsjax.detectors.base import Detector, Variables
+from rsjax.detectors.base import Detector
 from rsjax.errors import UserError
-from rsjax.inference.detect import Program, detect
+from rsjax.inference.detect import Program
 from rsjax.inference.merge import merge_views
 from rsjax.inference.poses import poses
 from rsjax.inference.reading import Tile, batches, lay_out, read_tiles
+from rsjax.inference.running import Inputs, Runner
 from rsjax.inference.tiling import Tiling
 from rsjax.ops.boxes import area, sides
 from rsjax.progress import log
-from rsjax.runtime.devices import GROUPS, make_mesh
 from rsjax.structs import Caps, Detections, Found
 from rsjax.threads import in_threads
 
@@ -42,13 +40,6 @@ class Result(NamedTuple):
     """No box that a cap removed scores more than this."""
 
 
-class Staged(NamedTuple):
-    """A batch, on its way to the devices."""
-
-    canvases: list[jax.Array]
-    places: np.ndarray
-
-
 class _Answer(NamedTuple):
     image: int
     view: View | UserError
@@ -59,8 +50,7 @@ class _Answer(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Engine:
     detector: Detector
-    variables: Variables
-    """Already on the devices."""
+    runner: Runner
     tiling: Tiling
     eval: EvalConfig
     suppress: SuppressConfig
@@ -113,19 +103,13 @@ class Engine:
         pixels = len(poses(self.eval)) * max(self.canvas_sides) ** 2
         return jax.local_device_count() * min(max(1, most_pixels // pixels), most_tiles)
 
-    def stage(self, tiles: Sequence[Tile], size: int) -> Staged:
+    def stage(self, tiles: Sequence[Tile], size: int) -> Inputs:
         laid = [
             lay_out([tile.cuts[scale] for tile in tiles], size, side, self.detector.fill)
             for scale, side in enumerate(self.canvas_sides)
         ]
-        sharding = NamedSharding(make_mesh(), PartitionSpec(GROUPS))
-        canvases = jax.device_put([canvases for canvases, _ in laid], sharding)
-        return Staged(canvases, np.stack([places for _, places in laid], 1))
-
-    def launch(self, staged: Staged) -> Detections:
-        """Returns before an accelerator has finished."""
-        min_score = np.float32(self.min_score)
-        return detect(self.variables, *staged, min_score, program=self.program, mesh=make_mesh())
+        canvases, places = zip(*laid, strict=True)
+        return Inputs(canvases, np.stack(places, 1), np.float32(self.min_score))
 
     def _with_views(
         self, images: Iterable[Opened | UserError]
@@ -143,39 +127,27 @@ class Engine:
             yield image, views
 
     def _answers(self, tiles: Iterable[Tile]) -> Iterator[_Answer]:
-        """Threads prepare the next batches, and the devices always have one waiting."""
+        """A few batches run at once, so that no core or accelerator waits for another's turn."""
         devices, size = jax.local_device_count(), self.batch_size
 
-        def staged(numbered: tuple[int, list[Tile]]) -> tuple[list[Tile], Staged | None]:
+        def answer(numbered: tuple[int, list[Tile]]) -> list[_Answer]:
             index, batch = numbered
             filled = [tile for tile in batch if tile.cuts]
             alone = index == 0 and len(filled) <= devices  # One image should not wait for 16.
-            return batch, self.stage(filled, devices if alone else size) if filled else None
+            arrived = self._detect(filled, devices if alone else size)
+            return [_Answer(t.image, t.view, *(next(arrived) if t.cuts else ())) for t in batch]
 
-        running: collections.deque[Iterator[_Answer]] = collections.deque()
-        for batch, ready in in_threads(staged, enumerate(batches(tiles, size)), most=4):
-            running.append(self._start(batch, ready))
-            if len(running) > 2:
-                yield from running.popleft()
-        yield from itertools.chain.from_iterable(running)
+        answers = in_threads(answer, enumerate(batches(tiles, size)), most=4)
+        return itertools.chain.from_iterable(answers)
 
-    def _start(self, batch: list[Tile], staged: Staged | None) -> Iterator[_Answer]:
-        """Launches now. The answers are waited for when they are first asked for."""
-        if staged is None:
-            return (_Answer(tile.image, tile.view) for tile in batch)
-        pending = jax.copy_to_host_async(self.launch(staged))
-        return self._collect(batch, staged.places[:, 0], pending)
-
-    def _collect(
-        self, batch: list[Tile], places: np.ndarray, pending: Detections
-    ) -> Iterator[_Answer]:
-        views = [tile.view for tile in batch if tile.cuts and isinstance(tile.view, View)]
-        arrived = _in_images(jax.device_get(pending), places, views)
-        for tile in batch:
-            found, cut = next(arrived) if tile.cuts else (_NOTHING, 0.0)
-            if self.raise_caps and cut > self.min_score:
-                found, cut = self._with_larger_caps(tile) or (found, cut)
-            yield _Answer(tile.image, tile.view, found, cut)
+    def _detect(self, tiles: list[Tile], size: int) -> Iterator[tuple[Found, float]]:
+        inputs = self.stage(tiles, size)
+        detections = jax.device_get(self.runner(self.program, inputs))
+        views = [tile.view for tile in tiles if isinstance(tile.view, View)]
+        arrived = _in_images(detections, inputs.places[:, 0], views)
+        for tile, (found, cut) in zip(tiles, arrived, strict=True):
+            capped = self.raise_caps and cut > self.min_score
+            yield (capped and self._with_larger_caps(tile)) or (found, cut)
 
     def _with_larger_caps(self, tile: Tile) -> tuple[Found, float] | None:
         if 4 * self.caps.detections > MOST_DETECTIONS:
@@ -185,8 +157,7 @@ class Engine:
             )
             return None
         larger = dataclasses.replace(self, caps=Caps(*(4 * cap for cap in self.caps)))
-        (answer,) = larger._start([tile], self.stage([tile], jax.local_device_count()))
-        return answer.found, answer.cut
+        return next(larger._detect([tile], jax.local_device_count()))
 
     def _result(self, answers: Iterable[_Answer]) -> Result | UserError:
         views, by_view, cut = [], [], 0.0

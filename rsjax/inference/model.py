@@ -6,17 +6,15 @@ import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-import jax
-from jax.sharding import NamedSharding, PartitionSpec
-
 from rsjax.config import Config
 from rsjax.data.intake import Intake
 from rsjax.detectors.base import Detector, Variables
 from rsjax.errors import UserError
 from rsjax.inference.engine import Engine
 from rsjax.inference.inputs import ImageLike, open_input
+from rsjax.inference.running import Runner
 from rsjax.inference.tiling import Tiling, TrainingSizes
-from rsjax.runtime.devices import compute_dtype, make_mesh
+from rsjax.runtime.devices import compute_dtype
 from rsjax.structs import Caps, Found
 from rsjax.threads import in_threads
 
@@ -80,7 +78,7 @@ class Model:
         config, most = self.config, self.config.eval.max_detections or self.max_detections
         return Engine(
             self.detector,
-            self._on_devices,
+            self._runner,
             Tiling(config.data),
             config.eval,
             config.suppress,
@@ -112,5 +110,5 @@ class Model:
         )
 
     @functools.cached_property
-    def _on_devices(self) -> Variables:
-        return jax.device_put(self.variables, NamedSharding(make_mesh(), PartitionSpec()))
+    def _runner(self) -> Runner:
+        return Runner(self.variables)

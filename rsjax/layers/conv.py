@@ -1,5 +1,8 @@
 """Convolution and dense layers with PyTorch's padding and initialisation."""
 
+import math
+from collections.abc import Sequence
+
 import jax
 from flax import linen as nn
 from jaxtyping import Array, Float
@@ -12,7 +15,14 @@ Initializer = nn.initializers.Initializer
 def fan_in_uniform(fan_in: int) -> Initializer:
     """Uniform within 1 / sqrt(fan_in), which both releases use for weights and biases."""
     bound = fan_in**-0.5
-    return lambda key, shape, *_: jax.random.uniform(key, shape, minval=-bound, maxval=bound)
+
+    def draw(key: Array, shape: Sequence[int], *_: object) -> Array:
+        # The generator is slow to compile for each size, and a longer draw starts the same.
+        size = math.prod(shape)
+        drawn = 4 ** max(6, math.ceil(math.log2(size) / 2))
+        return jax.random.uniform(key, (drawn,), minval=-bound, maxval=bound)[:size].reshape(shape)
+
+    return draw  # type: ignore[return-value]
 
 
 class Conv(nn.Module):

@@ -2,16 +2,16 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float
 
 from rsjax.ops.backend import backend
-from rsjax.ops.halving import halving3x3
+from rsjax.ops.direct import direct
+from rsjax.ops.halving import halving
 from rsjax.ops.winograd import POINTS, winograd
 
 # Below these, rearranging the data for a CPU's own forms costs about as much as it saves.
-_LEAST_CHANNELS = 64
-_LEAST_CELLS = 1024
+_LEAST_CHANNELS = 32
+_LEAST_CELLS = 512
 
 
 def conv2d(
@@ -28,16 +28,13 @@ def conv2d(
     if size == 1 and padding == 0 and (stride == 1 or backend() == "cpu"):
         x = x[:, ::stride, ::stride]
         return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:-1], -1)
-    if backend() == "cpu" and x.dtype == jnp.float32 and padding == size // 2:
-        batch, height, width, _ = x.shape
-        large = batch * height * width >= _LEAST_CELLS and height % 4 == width % 4 == 0
-        if large and stride == 1 and size in POINTS and min(kernel.shape[2:]) >= _LEAST_CHANNELS:
+    large = x.size // x.shape[-1] >= _LEAST_CELLS
+    if backend() == "cpu" and x.dtype == jnp.float32 and padding == size // 2 and large:
+        if stride == 1 and size in POINTS and min(kernel.shape[2:]) >= _LEAST_CHANNELS:
             return winograd(x, kernel)
-        if large and (size, stride) == (3, 2):
-            return halving3x3(x, kernel)
-    layout = ("NHWC", "HWIO", "NHWC")
-    pads = [(padding, padding)] * 2
-    return lax.conv_general_dilated(x, kernel, (stride, stride), pads, None, None, layout)
+        if stride == 2 and size % 2:
+            return halving(x, kernel)
+    return direct(x, kernel, stride, padding)
 
 
 def sums_to(first: int, second: int) -> Float[np.ndarray, "first second both"]:

@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from rsjax.ops.backend import backend
+from rsjax.ops.direct import direct
 
 Map = Float[Array, "b h w c"]
 Kernel = Float[Array, "3 3 1 c"]
@@ -20,10 +21,7 @@ def depthwise3x3(
     kernel = kernel.astype(x.dtype)
     if fused and backend() == "cpu":
         return _shifted(x, kernel, stride)
-    return lax.conv_general_dilated(
-        x, kernel, (stride, stride), [(1, 1)] * 2,
-        dimension_numbers=("NHWC", "HWIO", "NHWC"), feature_group_count=x.shape[-1],
-    )  # fmt: skip
+    return direct(x, kernel, stride, 1)
 
 
 def _pad(x: Map) -> Float[Array, "b h+2 w+2 c"]:

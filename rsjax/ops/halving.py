@@ -1,30 +1,46 @@
-"""3×3 convolution at stride 2, with gradients as matrix products, which a CPU runs faster."""
+"""Convolution at stride 2, with gradients as matrix products, which a CPU runs faster."""
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from rsjax.ops.direct import direct
+
 Map = Float[Array, "b h w c"]
-Kernel = Float[Array, "3 3 c out"]
+Kernel = Float[Array, "k k c out"]
 
 
 @jax.custom_vjp
-def halving3x3(x: Map, kernel: Kernel) -> Float[Array, "b h/2 w/2 out"]:
-    """Stride 2 and padding 1, on even sides. Its gradients are taken one tap at a time."""
-    layout = ("NHWC", "HWIO", "NHWC")
-    return lax.conv_general_dilated(x, kernel, (2, 2), [(1, 1)] * 2, None, None, layout)
+def halving(x: Map, kernel: Kernel) -> Float[Array, "b h/2 w/2 out"]:
+    """Stride 2 and padding k // 2."""
+    return direct(x, kernel, 2, len(kernel) // 2)
 
 
 def _forward(x: Map, kernel: Kernel) -> tuple[Array, tuple[Map, Kernel]]:
-    return halving3x3(x, kernel), (x, kernel)
+    return direct(x, kernel, 2, len(kernel) // 2), (x, kernel)
 
 
 def _backward(saved: tuple[Map, Kernel], cotangent: Array) -> tuple[Map, Kernel]:
-    x, kernel = saved
+    return (_tap_by_tap if len(saved[1]) == 3 else _by_patches)(*saved, cotangent)
+
+
+def _by_patches(x: Map, kernel: Kernel, cotangent: Array) -> tuple[Map, Kernel]:
+    """For a network's first layer, which has many taps, few channels and no use for `gradient`."""
+    size, features = len(kernel), kernel.shape[-1]
+    patches = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0))).transpose(3, 0, 1, 2)
+    # Stacking columns puts an axis in front, so the rows are then on axis 3 as well.
+    for side in (x.shape[2], x.shape[1]):
+        patches = jnp.stack([lax.slice_in_dim(patches, i, i + side, 2, 3) for i in range(size)])
+    products = patches.reshape(kernel.size // features, -1) @ cotangent.reshape(-1, features)
+    (gradient,) = jax.linear_transpose(lambda x: direct(x, kernel, 2, size // 2), x)(cotangent)
+    return gradient, products.reshape(kernel.shape)
+
+
+def _tap_by_tap(x: Map, kernel: Kernel, cotangent: Array) -> tuple[Map, Kernel]:
     batch, height, width, features = cotangent.shape
     channels = x.shape[-1]
-    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    padded = jnp.pad(x, ((0, 0), *((1, 1 + side % 2) for side in x.shape[1:3]), (0, 0)))
     cells = padded.reshape(batch, height + 1, 2, width + 1, 2, channels)
     window, rows = (batch, height, 1, width, 1, channels), cotangent.reshape(batch, -1, features)
 
@@ -38,7 +54,8 @@ def _backward(saved: tuple[Map, Kernel], cotangent: Array) -> tuple[Map, Kernel]
         return lax.dynamic_update_slice(total, share, start), tap_gradient
 
     total, taps = lax.scan(visit, jnp.zeros_like(cells), jnp.arange(9))
-    return total.reshape(padded.shape)[:, 1:-1, 1:-1], taps.reshape(kernel.shape)
+    gradient = total.reshape(padded.shape)[:, 1 : 1 + x.shape[1], 1 : 1 + x.shape[2]]
+    return gradient, taps.reshape(kernel.shape)
 
 
-halving3x3.defvjp(_forward, _backward)
+halving.defvjp(_forward, _backward)

@@ -3,6 +3,7 @@
 Every host runs it, and takes the same branches at the same steps.
 """
 
+import concurrent.futures
 import contextlib
 import time
 from collections.abc import Callable, Mapping
@@ -37,10 +38,12 @@ def fit(
         log.info(f"Continuing from step {first} of {steps}.")
         if first == steps and logged:
             return saved.ema
-    state = trainer.place(saved) if saved else trainer.start(initial())
-    del saved
-    if first < steps:
-        _compile(trainer)
+    with concurrent.futures.ThreadPoolExecutor(1) as beside:  # Both mostly wait for the compiler.
+        fresh = None if saved else beside.submit(initial)
+        if first < steps:
+            _compile(trainer)
+    state = trainer.start(fresh.result()) if fresh else trainer.place(saved)
+    del saved, fresh
     journal.begin()
 
     def scores_at(step: int) -> bool:

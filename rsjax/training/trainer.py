@@ -16,7 +16,8 @@ from rsjax.data.pool import Pool, Store
 from rsjax.detectors.base import Detector, Variables
 from rsjax.errors import UserError, suggest
 from rsjax.runtime import hosts
-from rsjax.runtime.devices import compute_dtype
+from rsjax.runtime.devices import compiler_options, compute_dtype
+from rsjax.runtime.process import ready_heap
 from rsjax.threads import in_threads
 from rsjax.training.feed import step_draws, to_devices
 from rsjax.training.optimizer import Optimizer
@@ -81,7 +82,9 @@ class Trainer:
 
     @functools.cached_property
     def compiled(self) -> jax.stages.Compiled:
-        return self.lowered().compile()
+        compiled = self.lowered().compile(compiler_options())
+        ready_heap(compiled.memory_analysis().temp_size_in_bytes)
+        return compiled
 
     def rates(self, step: int) -> Rates:
         return jax.tree.map(np.float32, self.schedule.rates(step, self._gains))

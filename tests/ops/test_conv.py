@@ -5,7 +5,7 @@ from jax import lax
 
 from rsjax.ops.backend import lowering_for
 from rsjax.ops.conv import conv2d
-from rsjax.ops.halving import halving3x3
+from rsjax.ops.halving import halving
 from rsjax.ops.winograd import winograd
 
 
@@ -19,13 +19,14 @@ def assert_close(got, want):
 
 
 @pytest.mark.parametrize(
-    ("form", "size", "stride"), [(winograd, 3, 1), (winograd, 5, 1), (halving3x3, 3, 2)]
+    ("form", "size", "stride"),
+    [(winograd, 3, 1), (winograd, 5, 1), (halving, 3, 2), (halving, 7, 2)],
 )
 def test_form_equals_xla_convolution_under_vmap(form, size, stride):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(2, 3, 8, 12, 5)).astype(np.float32)
+    x = rng.normal(size=(2, 3, 8, 13, 5)).astype(np.float32)
     kernel = rng.normal(size=(size, size, 5, 7)).astype(np.float32)
-    cotangent = rng.normal(size=(2, 3, 8 // stride, 12 // stride, 7)).astype(np.float32)
+    cotangent = rng.normal(size=(2, 3, 8 // stride, -(-13 // stride), 7)).astype(np.float32)
 
     def convolve(form, x, kernel):
         y, pull_back = jax.vjp(jax.vmap(form, (0, None)), x, kernel)
