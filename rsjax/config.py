@@ -57,8 +57,10 @@ class DataConfig(Section):
     """Each `old:new`."""
     drop_classes: tuple[int | str, ...] = ()
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    """The share kept for testing, in a set that comes with no split."""
+    """The share of the training images that makes a split which the set lacks."""
     split_seed: NonNegativeInt = 0
+    tuning: bool = False
+    """Whether to put the test split aside, and score on a validation split, cut if need be."""
     ground_resolution: PositiveFloat | None = None
     """Metres per pixel that rasters are brought to; by default the training scenes' median."""
     fit_anchors: bool = False

@@ -1,4 +1,4 @@
-"""A seeded test split for a set that comes with none."""
+"""A seeded test or validation split for a set that comes with none."""
 
 import collections
 import dataclasses
@@ -22,24 +22,26 @@ _SAME_SITE = (
 Halves = tuple[list[Scene], list[Scene], list[Problem]]
 
 
-def hold_out(scenes: Sequence[Scene], share: float, seed: int) -> Halves:
-    """Training scenes, test scenes, and notes on what was done."""
+def hold_out(scenes: Sequence[Scene], share: float, seed: int, name: str = "test") -> Halves:
+    """Training scenes, those of the split `name`, and notes on what was done."""
     copies = [group for group in _linked(scenes, ()) if _is_labelled(group)]
     groups = _linked(scenes, overlaps(scenes, scenes, _SAME_SITE))
     sites = sum(map(_is_labelled, groups))
     # Roboflow's copies are turned and flipped, so a block of one is no block of another.
     has_copies = any(len(group) > 1 for group in copies)
     if sites >= _FEW_SCENES or (sites > 1 and has_copies):
-        train, test, notes = _by_scene(groups, share, seed)
+        train, test, notes = _by_scene(groups, share, seed, name)
     else:
-        train, test, notes = ([*scenes], [], []) if has_copies else _by_block(scenes, share, seed)
+        train, test, notes = (
+            ([*scenes], [], []) if has_copies else _by_block(scenes, share, seed, name)
+        )
     if not test and sites > 1:
-        train, test, notes = _by_scene(groups, share, seed)
+        train, test, notes = _by_scene(groups, share, seed, name)
     if not test:
         return (
             train,
             [],
-            [_note("The data has no split, and too little to hold any out for testing.")],
+            [_note(f"The data has no {name} split, and too little to hold any out.")],
         )
     return _without_shared_ground(train, test, notes)
 
@@ -77,7 +79,7 @@ def _linked(scenes: Sequence[Scene], pairs: Iterable[tuple[int, int]]) -> list[l
     return list(groups.values())
 
 
-def _by_scene(groups: list[list[Scene]], share: float, seed: int) -> Halves:
+def _by_scene(groups: list[list[Scene]], share: float, seed: int, name: str) -> Halves:
     train, test = [], []
     groups = sorted(groups, key=lambda group: min(_rank(seed, scene) for scene in group))
     for labelled in (True, False):
@@ -87,13 +89,13 @@ def _by_scene(groups: list[list[Scene]], share: float, seed: int) -> Halves:
         test += [scene for group in alike[:count] for scene in group]
         train += [scene for group in alike[count:] for scene in group]
     total = len(train) + len(test)
-    made = f"The data has no split, so {len(test)} of its {total} images are held out for testing."
+    made = f"The data has no {name} split, so {len(test)} of {total} images are held out for one."
     return train, test, [_note(made)]
 
 
-def _by_block(scenes: Sequence[Scene], share: float, seed: int) -> Halves:
+def _by_block(scenes: Sequence[Scene], share: float, seed: int, name: str) -> Halves:
     """Cuts each scene across its longer side, with a gap that no object can span."""
-    made = "The data has no split and few scenes, so a block of each is held out for testing."
+    made = f"The data has no {name} split and few scenes, so a block of each is held out for one."
     train, test, notes = [], [], [_note(made)]
     for scene in scenes:
         boxes, size = scene.objects.boxes, np.array(scene.picture.header.size)

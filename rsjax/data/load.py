@@ -72,19 +72,26 @@ def load_data(config: DataConfig, scoring: str | None = None) -> Data:
         dataset = dataclasses.replace(dataset, splits={"test": everything})
     unsplit = set(dataset.splits) == {"train"} and config.holdout > 0
     needed = {None: SPLITS, "scored": SPLITS[1:], "all": SPLITS}.get(scoring, (scoring,))
-    used = {n: dataset.splits.get(n, ()) if unsplit or n in needed else () for n in SPLITS}
+    tuning = config.tuning and scoring != "all"
+    cuts = ["test"] * unsplit + ["validation"] * (tuning and not dataset.splits.get("validation"))
+    used = {n: dataset.splits.get(n, ()) if cuts or n in needed else () for n in SPLITS}
     splits, problems = _with_images(used, config)
     problems += dataset.problems
-    if unsplit and splits["train"].scenes:
-        train, test, notes = hold_out(splits["train"].scenes, config.holdout, config.split_seed)
+    for name in cuts if splits["train"].scenes else ():
+        train, held, notes = hold_out(
+            splits["train"].scenes, config.holdout, config.split_seed, name
+        )
         splits["train"] = dataclasses.replace(splits["train"], scenes=tuple(train))
-        splits["test"] = Split("test", tuple(test))
+        splits[name] = Split(name, tuple(held))
         problems += notes
+    if tuning:
+        splits["test"] = Split("test")
     if config.exclude is not None:
         splits, notes = _without_excluded(splits, dataset, Path(config.exclude).expanduser())
         problems += notes
     if not unsplit:
-        problems += _leak_problems(splits, dataset.published)
+        given = {name: split for name, split in splits.items() if name not in cuts}
+        problems += _leak_problems(given, dataset.published)
 
     scenes = [scene for split in splits.values() for scene in split.scenes]
     bands, dtype = _usual_pixels(scenes, dataset, config)

@@ -20,7 +20,7 @@ from rsjax.sweep.section import MOST_JOBS, Sweep, Variant, read_section, refuse_
 
 AS_TRAINED = "run"
 _WHICH_DATA = (
-    *("data.name", "data.synthetic.", "data.holdout", "data.split_seed"),
+    *("data.name", "data.synthetic.", "data.holdout", "data.split_seed", "data.tuning"),
     *("data.merge_classes", "data.drop_classes"),
 )
 _SCORING_KEYS = ("data.", "detector.", "suppress.", "eval.")
