@@ -81,8 +81,7 @@ def _compile(
     split = P(), Inputs(P(GROUPS), P(GROUPS), P())  # type: ignore[arg-type]
     detect = jax.shard_map(finish, mesh=mesh, in_specs=split, out_specs=P(GROUPS), check_vma=False)
     placed = jax.tree.map(functools.partial(NamedSharding, mesh), split)
-    first = jax.jit(prepare, in_shardings=placed[:1], out_shardings=placed[0]).trace(
-        variables.tree()
-    )
+    whole = placed[0]
+    first = jax.jit(prepare, in_shardings=(whole,), out_shardings=whole).trace(variables.tree())
     second = jax.jit(detect, in_shardings=placed).lower(first.out_info, inputs.tree())
     return first.lower().compile(), second.compile(compiler_options())

@@ -39,10 +39,10 @@ def fit(
         if first == steps and logged:
             return saved.ema
     with concurrent.futures.ThreadPoolExecutor(1) as beside:  # Both mostly wait for the compiler.
-        fresh = None if saved else beside.submit(initial)
+        fresh = beside.submit(dict if saved else initial)
         if first < steps:
             _compile(trainer)
-    state = trainer.start(fresh.result()) if fresh else trainer.place(saved)
+    state = trainer.place(saved) if saved else trainer.start(fresh.result())
     del saved, fresh
     journal.begin()
 

@@ -83,7 +83,8 @@ class Trainer:
     @functools.cached_property
     def compiled(self) -> jax.stages.Compiled:
         compiled = self.lowered().compile(compiler_options())
-        ready_heap(compiled.memory_analysis().temp_size_in_bytes)
+        if memory := compiled.memory_analysis():
+            ready_heap(memory.temp_size_in_bytes)
         return compiled
 
     def rates(self, step: int) -> Rates:

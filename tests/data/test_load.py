@@ -92,6 +92,29 @@ def test_one_scene_is_split_into_blocks_that_share_no_pixel(tmp_path):
     assert train.is_in(memory) and not test.is_in(memory)
 
 
+@pytest.mark.parametrize("splits", [("",), ("train", "test"), ("train", "val", "test")])
+def test_tuning_scores_on_validation_images_and_never_sees_the_test_split(tmp_path, splits):
+    for index in range(30):
+        write_yolo(tmp_path, f"i{index}", noise(index), split=splits[index % len(splits)])
+    usual, tuning = load(tmp_path), load(tmp_path, tuning=True)
+    train, validation = names(tuning, "train"), names(tuning, "validation")
+    assert tuning.scored.name == "validation" and validation and not names(tuning, "test")
+    assert not train & validation
+    assert train | validation == names(usual, "train") | names(usual, "validation")
+    assert validation == (names(usual, "validation") or validation)
+    stored = DataConfig(name="auto", root=str(tmp_path), resize="tile", tuning=True)
+    assert names(load_data(stored, scoring="scored"), "validation") == validation
+
+
+def test_tuning_on_one_scene_cuts_a_second_block(tmp_path):
+    write_raster(tmp_path / "scene.tif", np.full((200, 800, 3), 200, np.uint8))
+    write_geojson(tmp_path / "labels.geojson", grid_of_boxes(800, 200))
+    (test,), tuning = load(tmp_path).splits["test"].scenes, load(tmp_path, tuning=True)
+    (train,), (validation,) = tuning.splits["train"].scenes, tuning.scored.scenes
+    assert min(train.area.distance(validation.area), validation.area.distance(test.area)) >= 16
+    assert len(validation.objects.boxes) and not validation.is_in({train.digest: [train.cut]})
+
+
 @pytest.mark.parametrize("dates", [1, 3, 6])
 def test_dates_of_one_site_and_blank_twins_do_not_spoil_the_blocks(tmp_path, dates):
     for date in range(dates):

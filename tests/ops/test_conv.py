@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+from rsjax.layers.conv import fan_in_uniform
 from rsjax.ops.backend import lowering_for
 from rsjax.ops.conv import conv2d
 from rsjax.ops.halving import halving
@@ -54,3 +55,10 @@ def test_a_strided_1x1_is_a_convolution_on_a_gpu_whose_compiler_aborts_on_the_pr
         lowered = jax.jit(conv2d, static_argnums=2).lower(x, kernel, 2)
     assert "dot_general" not in lowered.as_text()
     assert_close(lowered.compile()(x, kernel), conv2d(x, kernel, 2))
+
+
+@pytest.mark.parametrize("shape", [(1,), (3, 3, 20, 30)])
+def test_a_seed_gives_the_weights_of_a_plain_uniform_draw(shape):
+    key = jax.random.key(3)
+    want = jax.random.uniform(key, shape, minval=-0.25, maxval=0.25)
+    np.testing.assert_array_equal(fan_in_uniform(16)(key, shape), want)
