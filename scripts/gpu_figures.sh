@@ -10,10 +10,14 @@ for config in "$scripts/sweeps/nwpu_sr.py" superyolo_nwpu:paper "$scripts/sweeps
   python -m rsjax.main sweep --config "$config" --config.data.root="$nwpu" --workdir "$out"
 done
 
+python -m rsjax.main sweep --config "$scripts/sweeps/nwpu_recipe.py" --config.data.root="$nwpu" \
+  --workdir "$out/tuning"
+
 for run in "$out"/runs/*/*/; do
   python -m rsjax.main evaluate --model "$run" --workdir "$run/without-overlap" \
     --config.data.exclude="$overlapping"
 done
 
 python "$scripts/large_scene.py" --config superyolo | tee "$out/large_scene.txt"
+python "$scripts/unusual_inputs.py" | tee "$out/unusual_inputs.txt"
 python "$scripts/benchmark.py" --nwpu "$nwpu" --json "$out/benchmark.json"

@@ -12,5 +12,5 @@ def needs_geo(reason: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise UserError(
-            f"{reason}, and that needs {error.name}. In rsjax's folder, run: pip install '.[geo]'"
+            f"{reason}, and that needs {error.name}. Run: pip install rasterio pyogrio"
         ) from None

@@ -375,3 +375,8 @@ def test_fitted_anchors_reach_even_a_rare_size(seed):
     misfit = np.maximum(sizes[:, None] / anchors, anchors / sizes[:, None]).max(-1).min(-1)
     assert misfit.max() < 4 and np.median(misfit) < 1.3
     assert (np.diff(anchors.prod(1)) > -1).all()
+
+
+def test_generated_scenes_do_not_pass_for_the_users_own(tmp_path):
+    with pytest.raises(UserError, match=r"would not read .*data\.name=auto"):
+        load_data(DataConfig(name="synthetic", root=str(tmp_path)))

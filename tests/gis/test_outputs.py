@@ -257,7 +257,7 @@ def test_a_plain_image_needs_no_geo_extra(model_flags, tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", code, *words], env=environment, capture_output=True
     )
-    assert done.stdout == b"[0, 0, 2]\n" and b"pip install '.[geo]'" in done.stderr
+    assert done.stdout == b"[0, 0, 2]\n" and b"pip install rasterio pyogrio" in done.stderr
     assert len(json.loads((tmp_path / "a.json").read_text())) == 3
 
 

@@ -12,6 +12,7 @@ from PIL import Image
 
 from rsjax.config import DataConfig, SyntheticConfig
 from rsjax.data.records import Computed, Dataset, Header, Raster, Record
+from rsjax.errors import UserError
 from rsjax.structs import IR, RGB, Objects
 
 CLASS_NAMES = ("car", "van", "truck", "bus")
@@ -49,6 +50,11 @@ class Layout(NamedTuple):
 
 
 def read(config: DataConfig) -> Dataset:
+    if path := config.root or config.images or config.labels:
+        raise UserError(
+            f"data.name=synthetic generates its scenes, and would not read {path}. To read that, "
+            "add --config.data.name=auto."
+        )
     settings = config.synthetic
     counts = {"train": settings.train_images, "test": settings.test_images}
     scenes = [_record(settings, split, i) for split, count in counts.items() for i in range(count)]
