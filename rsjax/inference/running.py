@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
+from jax.stages import Compiled, Traced
 
 from rsjax.detectors.base import Variables
 from rsjax.inference.detect import Program
@@ -40,10 +40,8 @@ class _Shapes(NamedTuple):
         leaves, structure = jax.tree.flatten(tree)
         return cls(structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
 
-    def tree(self, devices: int = 1) -> Any:
-        """What one of this many devices is given, if they share each leading axis."""
-        own = (((s[0] // devices, *s[1:]) if s else s, dtype) for s, dtype in self.leaves)
-        return self.structure.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in own])
+    def tree(self) -> Any:
+        return self.structure.unflatten([jax.ShapeDtypeStruct(*leaf) for leaf in self.leaves])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,17 +69,23 @@ class Runner:
         return _Shapes.of(self._on_devices)
 
 
-@functools.lru_cache(maxsize=64)
-def _compile(
-    program: Program, inputs: _Shapes, variables: _Shapes
-) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    mesh = make_mesh()
-    prepare, finish = hoist(lambda v, x: program(v, *x), variables.tree(), inputs.tree(mesh.size))
+def trace(program: Program, mesh: Any, variables: Any, inputs: Inputs) -> tuple[Traced, Traced]:
+    """The part that reads only the variables, and the rest. Each argument may hold only shapes."""
+    own = jax.eval_shape(lambda x: _share(x, mesh.size), inputs)
+    prepare, finish = hoist(lambda v, x: program(v, *x), variables, own)
     # Under shard_map each device sorts its own images; under plain jit, top_k would gather all.
     split = P(), Inputs(P(GROUPS), P(GROUPS), P())  # type: ignore[arg-type]
     detect = jax.shard_map(finish, mesh=mesh, in_specs=split, out_specs=P(GROUPS), check_vma=False)
     placed = jax.tree.map(functools.partial(NamedSharding, mesh), split)
-    whole = placed[0]
-    first = jax.jit(prepare, in_shardings=(whole,), out_shardings=whole).trace(variables.tree())
-    second = jax.jit(detect, in_shardings=placed).lower(first.out_info, inputs.tree())
-    return first.lower().compile(), second.compile(compiler_options())
+    first = jax.jit(prepare, in_shardings=placed[:1], out_shardings=placed[0]).trace(variables)
+    return first, jax.jit(detect, in_shardings=placed).trace(first.out_info, inputs)
+
+
+def _share(inputs: Inputs, devices: int) -> Inputs:
+    return jax.tree.map(lambda x: x[::devices] if x.ndim else x, inputs)
+
+
+@functools.lru_cache(maxsize=64)
+def _compile(program: Program, inputs: _Shapes, variables: _Shapes) -> tuple[Compiled, Compiled]:
+    first, second = trace(program, make_mesh(), variables.tree(), inputs.tree())
+    return first.lower().compile(), second.lower().compile(compiler_options())

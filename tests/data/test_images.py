@@ -217,7 +217,7 @@ def test_only_deep_files_need_the_geo_extra(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "rsjax.data.rasters", raising=False)
     monkeypatch.setitem(sys.modules, "rasterio", None)
     read(plain)
-    with pytest.raises(UserError, match=r"b\.png.*\.\[geo\]"):
+    with pytest.raises(UserError, match=r"b\.png.*pip install rasterio"):
         read(deep)
 
 

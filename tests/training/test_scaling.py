@@ -1,6 +1,5 @@
 """The programs for many devices: what they lower to, and what they exchange."""
 
-import functools
 import itertools
 import os
 import subprocess
@@ -14,8 +13,8 @@ from jax.sharding import PartitionSpec as P
 
 from rsjax.configure import SHIPPED, load_config, saved_form
 from rsjax.detectors.base import without_train_only
-from rsjax.inference.detect import detect
 from rsjax.inference.model import Model
+from rsjax.inference.running import Inputs, trace
 from rsjax.ops.backend import lowering_for
 from rsjax.runtime.devices import GROUPS, IMAGES
 from rsjax.training.step import jitted_step
@@ -43,23 +42,22 @@ def test_both_steps_lower_for_64_tpu_chips(name):
         name, FAMILIES[name] | batch | {"train.precision": "bfloat16"}
     )
 
-    def on_pod(x, spec=None):
-        spec = spec or getattr(getattr(x, "sharding", None), "spec", P())
+    def on_pod(x):
+        spec = getattr(getattr(x, "sharding", None), "spec", P())
         return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=NamedSharding(pod, spec))
 
     arguments = Trainer(config, detector, store).arguments()
     variables = without_train_only(detector.variable_shapes())
     zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), variables)
     engine = Model(config, detector, intake, zeros, 0, 300, {}).scoring()
-    side, by_image = engine.canvas_sides[0], functools.partial(on_pod, spec=P(GROUPS))
-    canvases = [by_image(np.zeros((64, side, side, len(detector.bands)), np.uint8))]
-    inputs = canvases, by_image(np.zeros((64, 1, 4), np.float32)), on_pod(np.float32(0))
+    side = engine.canvas_sides[0]
+    canvases = (np.zeros((64, side, side, len(detector.bands)), np.uint8),)
+    inputs = Inputs(canvases, np.zeros((64, 1, 4), np.float32), np.float32(0))
     with lowering_for("tpu"):
         train = jitted_step(NamedSharding(pod, P())).trace(
             *arguments[:4], *jax.tree.map(on_pod, arguments[4:])
         )
-        weights = jax.tree.map(functools.partial(on_pod, spec=None), engine.variables)
-        score = detect.trace(weights, *inputs, program=engine.program, mesh=pod)
+        _, score = trace(engine.program, pod, variables, inputs)
         for traced in (train, score):
             text = traced.lower(lowering_platforms=("tpu",)).as_text()
             assert "mhlo.num_partitions = 64" in text and "stablehlo.convolution" in text
