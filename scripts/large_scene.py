@@ -33,7 +33,7 @@ from rsjax.inference.model import Model
 from rsjax.inference.reading import read_tiles
 from rsjax.inference.tiling import TrainingSizes
 from rsjax.progress import log_to_stderr
-from rsjax.runtime.devices import compiler_options
+from rsjax.runtime.compiling import compile_program
 from rsjax.runtime.hoisting import hoist
 from rsjax.structs import PIXEL_SCALE
 from rsjax.threads import in_threads
@@ -88,8 +88,8 @@ def device_rates(model: Model, engine: Engine, patch: np.ndarray) -> dict[str, f
     images = jax.device_put(inputs.canvases[0] * PIXEL_SCALE).astype(engine.dtype)
     apply = functools.partial(engine.detector.network.apply, train=False)
     prepare, finish = hoist(apply, model.variables, images)
-    network = jax.jit(finish, compiler_options=compiler_options())
     weights = jax.jit(prepare)(model.variables)
+    network = compile_program(jax.jit(finish).lower(weights, images))
     calls = {
         "bare_network": lambda: network(weights, images),
         "with_decoding_and_nms": lambda: engine.runner(engine.program, inputs),

@@ -13,7 +13,8 @@ from jax.stages import Compiled, Traced
 
 from rsjax.detectors.base import Variables
 from rsjax.inference.detect import Program
-from rsjax.runtime.devices import GROUPS, compiler_options, make_mesh
+from rsjax.runtime.compiling import compile_program
+from rsjax.runtime.devices import GROUPS, make_mesh
 from rsjax.runtime.hoisting import hoist
 from rsjax.structs import Detections
 
@@ -88,4 +89,4 @@ def _share(inputs: Inputs, devices: int) -> Inputs:
 @functools.lru_cache(maxsize=64)
 def _compile(program: Program, inputs: _Shapes, variables: _Shapes) -> tuple[Compiled, Compiled]:
     first, second = trace(program, make_mesh(), variables.tree(), inputs.tree())
-    return first.lower().compile(), second.lower().compile(compiler_options())
+    return first.lower().compile(), compile_program(second.lower())

@@ -18,11 +18,6 @@ def compute_dtype(precision: str) -> str:
     return "float32" if jax.default_backend() == "cpu" else "bfloat16"
 
 
-def compiler_options() -> dict[str, Any]:
-    """On a CPU, XLA leaves half of each AVX-512 register unused unless it is told otherwise."""
-    return {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else {}
-
-
 def device_memory() -> int:
     """Bytes that one device can use. CPU devices share the machine's memory."""
     stats = jax.local_devices()[0].memory_stats() or {}

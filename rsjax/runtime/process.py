@@ -2,17 +2,13 @@
 
 import ctypes
 import importlib.util
-import mmap
 import platform
 
 import jax
-import psutil
 
 from rsjax.files import cache_dir
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
-_USUAL_MMAP_MAX = 65536
-_COPIES = 3  # glibc often cannot reuse a freed aligned block for the next of its size.
+_M_TRIM_THRESHOLD, M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 
 
 def cache_compilations() -> None:
@@ -34,19 +30,6 @@ def keep_freed_memory() -> None:
     on_cpu = not drivers or jax.config.jax_platforms == "cpu"  # type: ignore[attr-defined]
     if on_cpu and platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
+        mallopt(M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
         mallopt(_M_ARENA_MAX, 1)  # Other threads' arenas cannot hold blocks this large.
-
-
-def ready_heap(scratch: int) -> None:
-    """Suits the heap that `keep_freed_memory` keeps to a program with this much scratch memory."""
-    if jax.default_backend() != "cpu" or platform.libc_ver()[0] != "glibc":
-        return
-    libc, size = ctypes.CDLL(None), ctypes.c_size_t(_COPIES * scratch)
-    libc.malloc.restype = ctypes.c_void_p
-    if size.value > psutil.virtual_memory().available:
-        libc.mallopt(_M_MMAP_MAX, _USUAL_MMAP_MAX)  # Slower, but there is only ever one copy.
-    elif block := libc.malloc(size):  # Huge pages make a step about a tenth faster.
-        libc.madvise(ctypes.c_void_p(block - block % mmap.PAGESIZE), size, mmap.MADV_HUGEPAGE)
-        libc.free(ctypes.c_void_p(block))

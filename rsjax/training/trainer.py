@@ -16,8 +16,8 @@ from rsjax.data.pool import Pool, Store
 from rsjax.detectors.base import Detector, Variables
 from rsjax.errors import UserError, suggest
 from rsjax.runtime import hosts
-from rsjax.runtime.devices import compiler_options, compute_dtype
-from rsjax.runtime.process import ready_heap
+from rsjax.runtime.compiling import compile_program
+from rsjax.runtime.devices import compute_dtype
 from rsjax.threads import in_threads
 from rsjax.training.feed import step_draws, to_devices
 from rsjax.training.optimizer import Optimizer
@@ -82,10 +82,7 @@ class Trainer:
 
     @functools.cached_property
     def compiled(self) -> jax.stages.Compiled:
-        compiled = self.lowered().compile(compiler_options())
-        if memory := compiled.memory_analysis():
-            ready_heap(memory.temp_size_in_bytes)
-        return compiled
+        return compile_program(self.lowered())
 
     def rates(self, step: int) -> Rates:
         return jax.tree.map(np.float32, self.schedule.rates(step, self._gains))
