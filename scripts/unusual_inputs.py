@@ -54,7 +54,7 @@ def write_set(case: Case, root: Path) -> list[Path]:
         (root / folder).mkdir()
     dtype, shape = "uint16" if case.bands > 4 else "uint8", (case.bands, case.side, case.side)
     for index, path in enumerate(paths):
-        place = {"crs": "EPSG:32612", "transform": rasterio.Affine(1, 0, 1e3 * index, 0, -1, 0)}
+        place = {"crs": "EPSG:32612", "transform": rasterio.Affine(1, 0, 1e3 * index, 0, -1, 9)}
         with rasterio.open(path, "w", "GTiff", *shape[::-1], dtype=dtype, **place) as file:
             file.write(rng.integers(0, 255, shape, dtype))
         boxes = rng.uniform((0.1, 0.1, 0.02, 0.02), (0.9, 0.9, 0.06, 0.06), (case.objects, 4))

@@ -102,19 +102,16 @@ class Intake:
         return rows
 
     def check_range(self, picture: Picture) -> None:
-        """Refuses values that are, in every band, in another unit than the training images'."""
+        """Refuses values that vary, and are in every band in another unit than in training."""
         if self.dtype == np.uint8:
             return
         read, rows = picture.open(), self._indices(picture)
         windows = sample_windows(picture.header.size, 3, 128)
         values = np.ma.concatenate([_known(read(w), picture.header, rows) for w in windows])
-        if not values.count(0).all() or (values.min(0) == values.max(0)).all():
-            return  # An empty scene.
         mean, deviation = self._trained_on
-        usual = np.ma.median(values, 0)
-        high = abs(usual) > _MOST_RATIO * np.hypot(mean, deviation)
-        low = (_MOST_RATIO * abs(values).max(0) < abs(mean)) & (abs(mean) > deviation)
-        if (high | low | (abs(usual - mean) > _MOST_DEVIATIONS * deviation)).all():
+        bands = (band.compressed() for band in values.T)  # The first usually settles it.
+        if all(map(_in_another_unit, bands, mean, deviation)) and values.ptp(0).any():
+            usual = np.ma.median(values, 0)
             raise UserError(
                 f"{picture.name} has values of about {usual.mean():.4g}, from {values.min():.4g} "
                 f"to {values.max():.4g}, but the model was trained on {mean.mean():.4g} ± "
@@ -169,6 +166,15 @@ class Intake:
             known = pixels if missing is None else np.where(missing, offset, pixels)
             pixels = ((known - offset) * (gain / PIXEL_SCALE)).astype(np.float32, copy=False)
         return pixels if missing is None else np.where(missing, self.dtype.type(self.fill), pixels)
+
+
+def _in_another_unit(values: np.ndarray, mean: float, deviation: float) -> bool:
+    if not len(values):
+        return False
+    usual = np.median(values)
+    high = abs(usual) > _MOST_RATIO * np.hypot(mean, deviation)
+    low = max(_MOST_RATIO * abs(values).max(), deviation) < abs(mean)
+    return bool(high or low or abs(usual - mean) > _MOST_DEVIATIONS * deviation)
 
 
 def _kind(dtype: str) -> tuple[bool, bool]:
