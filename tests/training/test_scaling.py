@@ -8,7 +8,7 @@ import sys
 import jax
 import numpy as np
 import pytest
-from jax.sharding import AbstractMesh, NamedSharding
+from jax.sharding import AbstractMesh, AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from rsjax.configure import SHIPPED, load_config, saved_form
@@ -36,7 +36,7 @@ def on_eight_devices(function, *arguments):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 def test_both_steps_lower_for_64_tpu_chips(name):
-    pod = AbstractMesh((64, 1), (GROUPS, IMAGES))
+    pod = AbstractMesh((64, 1), (GROUPS, IMAGES), (AxisType.Auto,) * 2)
     batch = {"train.batch_size": 128, "train.group_size": 2, "train.pass_size": 128}
     config, detector, intake, store = make_setup(
         name, FAMILIES[name] | batch | {"train.precision": "bfloat16"}
