@@ -29,8 +29,10 @@ SGD = {"optimizer.name": "sgd", "optimizer.warmup": "none", "optimizer.learning_
     ],
     ids=["toy", "superyolo", "mkdnet"],
 )
-def test_pass_size_changes_no_result(name, settings):
+def test_pass_size_changes_no_result(name, settings, monkeypatch):
     """Three groups: one at a time, and two at a time with the last pass padded."""
+    if name == "demo_mkdnet":  # Winograd's rounding can tip a ReLU or a pool, and gradients jump.
+        monkeypatch.setattr("rsjax.ops.conv._LEAST_CELLS", 1024)
     settings = settings | SGD | {"train.batch_size": 6, "train.group_size": 2}
     one, two = (make_trainer(name, settings | {"train.pass_size": size}) for size in (2, 4))
     assert (one.spread.passes, two.spread.passes, two.spread.width) == (3, 2, 2)
